@@ -1,0 +1,1 @@
+"""A small declarative language for Markov random fields."""

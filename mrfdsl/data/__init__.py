@@ -1,0 +1,1 @@
+"""Reading files, frames and arrays into the arrays that a model declares."""

@@ -1,0 +1,46 @@
+"""The mistakes that a user can make. Each message says where, what is wrong and what to do."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class Error(Exception):
+    """The root of every mistake in a model, its data or its options."""
+
+
+class ModelError(Error):
+    """The model is wrong."""
+
+
+class DataError(Error):
+    """The data, or a file, is wrong or does not suit the model."""
+
+
+class OptionError(Error):
+    """An option is wrong, or does not suit the model."""
+
+
+class LimitError(Error):
+    """The job is past a stated limit or the memory budget."""
+
+
+class ImpossibleError(Error):
+    """The evidence and the constraints leave no state with a probability above zero."""
+
+
+class FitError(Error):
+    """A fit diverged, or its result cannot answer the question."""
+
+
+def listing(items: Iterable[object], most: int = 12) -> str:
+    """`a, b, c`, cut short after `most` items."""
+    texts = [str(item) for item in items]
+    rest = f" and {len(texts) - most:,} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
+
+
+def suggestion(name: object, known: Iterable[object]) -> str:
+    """` Did you mean 'x'?` for the known name nearest to `name`, or nothing."""
+    by_folded = {str(item).casefold(): item for item in known}
+    near = get_close_matches(str(name).casefold(), by_folded, n=1)
+    return f" Did you mean '{by_folded[near[0]]}'?" if near else ""

@@ -1,0 +1,1 @@
+"""The lowered form of a model, which learners and engines work on."""

@@ -1,0 +1,1 @@
+"""Engines: log Z, marginals, most probable states and samples."""

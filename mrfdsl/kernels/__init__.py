@@ -1,0 +1,1 @@
+"""The array-driven loops that every model shares."""

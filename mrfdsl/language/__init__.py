@@ -1,0 +1,1 @@
+"""From model text to a checked syntax tree."""

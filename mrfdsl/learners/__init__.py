@@ -1,0 +1,1 @@
+"""Learners, and the optimisers and training loop that they share."""

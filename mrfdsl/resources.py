@@ -1,0 +1,116 @@
+"""The threads and the memory that a job may use."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import TypeVar
+
+import psutil
+
+from mrfdsl.errors import LimitError, OptionError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_SHARE_OF_FREE_MEMORY = 0.8
+_ALWAYS_AFFORDABLE = 10**7
+
+_threads: ContextVar[int | None] = ContextVar("threads", default=None)
+_memory: ContextVar[int | None] = ContextVar("memory", default=None)
+
+
+@contextmanager
+def limits(threads: int | None = None, max_memory: int | str | None = None) -> Iterator[None]:
+    """Hold the work inside to `threads` threads and `max_memory` (bytes, or a size such as "4GB")."""
+    if threads is not None and threads < 1:
+        raise OptionError(f"threads must be at least 1, not {threads}.")
+    budget = _memory.get() if max_memory is None else _parse_size(max_memory)
+    outer_threads, outer_memory = _threads.set(threads or _threads.get()), _memory.set(budget)
+    try:
+        yield
+    finally:
+        _threads.reset(outer_threads)
+        _memory.reset(outer_memory)
+
+
+def memory_budget() -> int:
+    return _memory.get() or int(_SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available)
+
+
+def require_memory(size: float, what: str, remedy: str) -> None:
+    """Refuse `what` if `size` bytes are past the budget. Call this before allocating."""
+    if (size > _ALWAYS_AFFORDABLE or _memory.get()) and size > (budget := memory_budget()):
+        raise LimitError(
+            f"{what} would need {format_size(size)} of memory, and the budget is {format_size(budget)}. "
+            f"{remedy}, or raise --max-memory."
+        )
+
+
+def format_size(size: float) -> str:
+    prefix, unit = next((p for p in reversed(_UNITS.items()) if size >= p[1]), ("", 1))
+    return f"{size / unit:.3g} {prefix.upper()}B"
+
+
+def _parse_size(size: int | str) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*)\s*([kmgt]?)(?:i?b)?", str(size).strip().lower())
+    if not match or not float(match[1]):
+        raise OptionError(f"'{size}' is not a memory size. Write it as 500MB or 4GB.")
+    return int(float(match[1]) * _UNITS[match[2]])
+
+
+def thread_count() -> int:
+    return _threads.get() or _cores()
+
+
+@cache
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """Keyed by process, because a forked child inherits a pool but none of its threads."""
+    return ThreadPoolExecutor(workers, thread_name_prefix="mrfdsl")
+
+
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[function(item) for item in items]`, shared between this thread and the pool.
+
+    Cut work into items by its size alone, never by the thread count, so that results do not
+    depend on the latter. A call from inside `function` runs in place.
+    """
+    pending = list(enumerate(items))[::-1]
+    threads = thread_count()
+    if min(threads, len(pending)) < 2:
+        return [function(item) for _, item in reversed(pending)]
+    results: dict[int, Result] = {}
+
+    def drain() -> None:
+        _threads.set(1)
+        try:
+            while True:
+                try:
+                    position, item = pending.pop()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            pending.clear()
+
+    pool = _pool(threads - 1, os.getpid())
+    helpers = [pool.submit(copy_context().run, drain) for _ in range(min(threads, len(pending)) - 1)]
+    copy_context().run(drain)
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[position] for position in range(len(results))]
+
+
+def spans(total: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `range(total)`."""
+    return [slice(start, min(start + size, total)) for start in range(0, total, size)]
