@@ -1,0 +1,188 @@
+"""Single-site sweeps over any discrete factors, with the chains in the vector lanes."""
+
+from typing import Any
+
+import numpy as np
+
+from mrfdsl.kernels.jit import compiled, inlined
+from mrfdsl.kernels.simd import (
+    WIDTH,
+    as_float,
+    exp,
+    gather,
+    lane_numbers,
+    load,
+    maximum,
+    select,
+    splat,
+    store,
+)
+
+_SELECTED = 9  # a row of up to this many entries is cheaper to select from than to gather from
+
+
+@inlined
+def _mix(key: Any, counter: Any) -> Any:
+    """SplitMix64: the key for item `counter` of the stream `key`."""
+    z = key + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@inlined
+def _uniform(key: Any) -> Any:
+    """A draw for each lane on the open interval (0, 1), from all 64 bits of `key`."""
+    h = lane_numbers() * 0x9E3779B9 + key
+    h = ((h ^ (h >> 16)) * 0x7FEB352D) ^ (key >> np.uint64(32))
+    h = (h ^ (h >> 15)) * 0x846CA68B
+    return as_float((h >> 9) ^ 0x3F800000) - (1 - 2.0**-24)
+
+
+@inlined
+def _configuration(x: Any, levels: Any, neighbours: Any, begin: Any, end: Any) -> Any:
+    """The joint state of some neighbours as one number, and how many such states there are."""
+    if begin == end:
+        return splat(0), 1
+    cell, count = load(x, neighbours[begin] * WIDTH), np.int64(levels[neighbours[begin]])
+    for k in range(begin + np.uint64(1), end):
+        u = neighbours[k]
+        cell = cell * levels[u] + load(x, u * WIDTH)
+        count *= levels[u]
+    return cell, count
+
+
+@inlined
+def _entry(tables: Any, start: Any, count: Any, cell: Any) -> Any:
+    if count > _SELECTED:
+        return gather(tables, start, cell)
+    entry = splat(tables[start])
+    for k in range(1, count):
+        entry = select(cell == k, tables[start + np.uint64(k)], entry)
+    return entry
+
+
+@inlined
+def _gibbs_draw(logits: Any, count: Any, u: Any) -> Any:
+    top = load(logits, 0)
+    for a in range(1, count):
+        top = maximum(top, load(logits, a * WIDTH))
+    total = splat(np.float32(0))
+    for a in range(count):
+        total = total + exp(load(logits, a * WIDTH) - top)
+        store(logits, a * WIDTH, total)
+    level = splat(0)
+    for a in range(count - 1):
+        level = select(load(logits, a * WIDTH) < u * total, a + 1, level)
+    return level
+
+
+@inlined
+def _metropolis_draw(logits: Any, count: Any, now: Any, key: Any) -> Any:
+    """Propose a level uniformly, and accept it with probability min(1, p(new) / p(now))."""
+    proposal, pick = splat(0), _uniform(_mix(key, 0)) * count
+    for a in range(1, count):
+        proposal = select(pick < a, proposal, a)
+    gain = gather(logits, 0, proposal * WIDTH + lane_numbers()) - gather(
+        logits, 0, now * WIDTH + lane_numbers()
+    )
+    return select(_uniform(key) < exp(gain), proposal, now)
+
+
+@inlined
+def _copy_lanes(source: Any, first: int, target: Any, place: int, count: int, begin: int, end: int) -> None:
+    """Copy `count` lanes of the rows `begin:end`."""
+    if count == WIDTH:
+        for row in range(begin, end):
+            store(target, row * target.shape[1] + place, load(source, row * source.shape[1] + first))
+    else:
+        for row in range(begin, end):
+            for lane in range(count):
+                target[row, np.uint64(place + lane)] = source[row, np.uint64(first + lane)]
+
+
+@compiled
+def sweep(
+    codes: np.ndarray,
+    held: np.ndarray,
+    order: np.ndarray,
+    levels: np.ndarray,
+    offsets: np.ndarray,
+    first: np.ndarray,
+    starts: np.ndarray,
+    reach: np.ndarray,
+    neighbours: np.ndarray,
+    tables: np.ndarray,
+    bias: np.ndarray,
+    beta: np.ndarray,
+    key: np.uint64,
+    sweeps: int,
+    metropolis: bool,
+    begin: int,
+    end: int,
+) -> None:
+    """Update the ascending variables `order` of `codes[:, begin:end]`, `sweeps` times, in place.
+
+    The links `first[v]` to `first[v + 1]` are the factors of variable v. Link i reads the neighbours
+    `reach[i]` to `reach[i + 1]`, and its table `[level of v, state of those]` begins at `starts[i]`.
+    A two-level variable has one row, the log-odds. A logit is `beta[lane]` times the sum of its entries,
+    plus `bias[offsets[v] + level, lane]`. A cell that is not negative in `held` stays as it is.
+    `bias` and `held` may be empty.
+    """
+    low, high, zero = np.int64(order[0]), np.int64(order[-1]) + 1, splat(np.float32(0))
+    x, kept = np.zeros((len(codes), WIDTH), codes.dtype), np.zeros((len(held), WIDTH), codes.dtype)
+    extra, heat = np.zeros((len(bias), WIDTH), np.float32), np.zeros((1, WIDTH), np.float32)
+    logits = np.empty((max(levels.max(), 2), WIDTH), np.float32)
+    for lane in range(begin, end, WIDTH):
+        lanes = min(WIDTH, end - lane)
+        _copy_lanes(codes, lane, x, 0, lanes, 0, len(codes))
+        _copy_lanes(held, lane, kept, 0, lanes, low, high if len(held) else 0)
+        _copy_lanes(bias, lane, extra, 0, lanes, offsets[low], offsets[high] if len(bias) else 0)
+        heat[0, :lanes] = beta[lane : lane + lanes]
+        cold = load(heat, 0)
+        for turn in range(sweeps):
+            turn_key = _mix(_mix(key, lane), turn)
+            for v in order:
+                count, site_key, row = levels[v], _mix(turn_key, v), offsets[v] * WIDTH
+                if count == 2:
+                    odds = zero
+                    for i in range(first[v], first[v + 1]):
+                        cell, states = _configuration(
+                            x, levels, neighbours, reach[i], reach[i + np.uint64(1)]
+                        )
+                        if states == 2:
+                            odds = odds + select(
+                                cell == 0, tables[starts[i]], tables[starts[i] + np.uint64(1)]
+                            )
+                        else:
+                            odds = odds + _entry(tables, starts[i], states, cell)
+                    odds = odds * cold
+                    if len(bias):
+                        odds = odds + (load(extra, row + WIDTH) - load(extra, row))
+                    if metropolis:
+                        store(logits, 0, zero)
+                        store(logits, WIDTH, odds)
+                        level = _metropolis_draw(logits, 2, load(x, v * WIDTH), site_key)
+                    else:
+                        level = select(_uniform(site_key) * (exp(zero - odds) + 1.0) < 1.0, 1, 0)
+                else:
+                    for a in range(count):
+                        store(logits, a * WIDTH, zero)
+                    for i in range(first[v], first[v + 1]):
+                        cell, states = _configuration(
+                            x, levels, neighbours, reach[i], reach[i + np.uint64(1)]
+                        )
+                        for a in range(count):
+                            entry = _entry(tables, starts[i] + np.uint64(a * states), states, cell)
+                            store(logits, a * WIDTH, load(logits, a * WIDTH) + entry)
+                    for a in range(count):
+                        logit = load(logits, a * WIDTH) * cold
+                        store(logits, a * WIDTH, logit + load(extra, row + a * WIDTH) if len(bias) else logit)
+                    if metropolis:
+                        level = _metropolis_draw(logits, count, load(x, v * WIDTH), site_key)
+                    else:
+                        level = _gibbs_draw(logits, count, _uniform(site_key))
+                if len(held):
+                    level = select(load(kept, v * WIDTH) < 0, level, load(x, v * WIDTH))
+                store(x, v * WIDTH, level)
+        _copy_lanes(x, 0, codes, lane, lanes, low, high)

@@ -1,0 +1,142 @@
+"""The product of a sparse matrix with a dense one, as sums of rows held in vector registers."""
+
+from typing import Any
+
+import numpy as np
+
+from mrfdsl.kernels.jit import compiled, inlined
+from mrfdsl.kernels.simd import SQUARE, WIDTH, load, splat, store, transpose
+
+_STRIP = 16  # result rows that are written out together
+
+
+@inlined
+def _aligned(rows: int) -> Any:
+    """Zeros `[rows, WIDTH]` that begin on a cache line."""
+    spare = np.zeros((rows + 1) * WIDTH, np.float32)
+    skip = -np.int64(spare.ctypes.data) % 64 // 4
+    return spare[skip : skip + rows * WIDTH]
+
+
+@inlined
+def _turn(
+    source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int
+) -> None:
+    """Copy a block of `rows` by `columns` from `source` to `target`, transposed."""
+    for r in range(0, rows, SQUARE):
+        for c in range(0, columns, SQUARE):
+            if r + SQUARE <= rows and c + SQUARE <= columns:
+                transpose(source, start + r * step + c, step, target, place + c * stride + r, stride)
+            else:
+                for i in range(r, min(r + SQUARE, rows)):
+                    for j in range(c, min(c + SQUARE, columns)):
+                        target[np.uint64(place + j * stride + i)] = source[np.uint64(start + i * step + j)]
+
+
+@inlined
+def _copy(
+    source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int
+) -> None:
+    for r in range(rows):
+        if columns == WIDTH:
+            store(target, place + r * stride, load(source, start + r * step))
+        else:
+            for c in range(columns):
+                target[np.uint64(place + r * stride + c)] = source[np.uint64(start + r * step + c)]
+
+
+@compiled
+def sum_rows(
+    first: np.ndarray,
+    picked: np.ndarray,
+    gains: np.ndarray,
+    dense: np.ndarray,
+    dense_turned: bool,
+    out: np.ndarray,
+    out_turned: bool,
+    begin: int,
+    end: int,
+) -> None:
+    """`out[r, begin:end]` = Σ `gains[p] * dense[picked[p], begin:end]` for p from `first[r]` to `first[r + 1]`.
+
+    `gains` is empty where all are 1. An array that is `turned` is stored as its transpose. The work goes
+    by tiles of `WIDTH` columns, so that a tile stays in the cache while all the rows pass.
+    """
+    rows, depth = len(first) - 1, dense.shape[1 if dense_turned else 0]
+    source, step, target, stride = dense.ravel(), dense.shape[1], out.ravel(), out.shape[1]
+    tile, strip, one = _aligned(depth), _aligned(_STRIP), np.uint64(1)
+    for column in range(begin, end, WIDTH):
+        width = min(WIDTH, end - column)
+        held, at, pitch = tile, 0, WIDTH
+        if dense_turned:
+            _turn(source, column * step, step, tile, 0, WIDTH, width, depth)
+        elif width == WIDTH and len(picked) < 4 * depth:
+            held, at, pitch = source, column, step
+        else:
+            _copy(source, column, step, tile, 0, WIDTH, depth, width)
+        for top in range(0, rows, _STRIP):
+            height = min(_STRIP, rows - top)
+            for r in range(height):
+                p, stop = np.uint64(first[top + r]), np.uint64(first[top + r + 1])
+                even = odd = splat(np.float32(0))
+                while p < stop and len(gains):
+                    even = even + load(held, at + picked[p] * pitch) * gains[p]
+                    p += one
+                while p + one < stop:
+                    even = even + load(held, at + picked[p] * pitch)
+                    odd = odd + load(held, at + picked[p + one] * pitch)
+                    p += one + one
+                if p < stop:
+                    even = even + load(held, at + picked[p] * pitch)
+                store(strip, r * WIDTH, even + odd)
+            if out_turned:
+                _turn(strip, 0, WIDTH, target, column * stride + top, stride, height, width)
+            else:
+                _copy(strip, 0, WIDTH, target, top * stride + column, stride, height, width)
+
+
+@compiled
+def active(codes: np.ndarray, offsets: np.ndarray, only: int, by_lane: bool) -> tuple[np.ndarray, np.ndarray]:
+    """The ones of the indicator matrix `[column, lane]` of `codes`, listed by lane or by column.
+
+    Variable v has the columns from `offsets[v]`: one for each level, or just one for the level `only`.
+    """
+    variables, lanes = codes.shape
+    picked, count = np.empty(variables * lanes + 1, np.int32), np.uint64(0)
+    first = np.zeros((lanes if by_lane else offsets[-1]) + 1, np.int32)
+    if by_lane:
+        for lane in range(lanes):
+            for v in range(variables):
+                picked[count] = offsets[v] + (codes[v, lane] if only < 0 else 0)
+                count += np.uint64((only < 0) | (codes[v, lane] == only))
+            first[lane + 1] = count
+    else:
+        for v in range(variables):
+            for column in range(offsets[v], offsets[v + 1]):
+                level = column - offsets[v] if only < 0 else only
+                for lane in range(lanes):
+                    picked[count] = lane
+                    count += np.uint64(codes[v, lane] == level)
+                first[column + 1] = count
+    return first, picked[:count]
+
+
+@compiled
+def mirror(matrix: np.ndarray, add: bool, begin: int, end: int) -> None:
+    """For rows `begin:end` of the upper triangle: copy it to the lower one, or `add` the lower one to it."""
+    size, flat, block = len(matrix), matrix.ravel(), np.empty(WIDTH * WIDTH, matrix.dtype)
+    for top in range(begin, end, WIDTH):
+        height = min(WIDTH, end - top)
+        for left in range(top, size, WIDTH):
+            width, upper, lower = min(WIDTH, size - left), top * size + left, left * size + top
+            if add:
+                _turn(flat, lower, size, block, 0, WIDTH, width, height)
+                for r in range(height):
+                    for c in range(width):
+                        flat[np.uint64(upper + r * size + c)] += block[np.uint64(r * WIDTH + c)]
+            elif left > top:
+                _turn(flat, upper, size, flat, lower, size, height, width)
+            else:
+                for r in range(height):
+                    for c in range(r):
+                        flat[upper + r * size + c] = flat[upper + c * size + r]

@@ -1,0 +1,240 @@
+"""Vectors of `WIDTH` numbers for compiled kernels.
+
+LLVM cuts each into whatever registers the machine has, so a kernel reads like scalar code and is
+vectorised by construction. Operators work lane by lane, and a scalar operand stands for all lanes.
+Arrays must be C-contiguous, and are addressed by flat position.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+from mrfdsl.kernels.jit import inlined
+
+WIDTH = 32
+SQUARE = 8  # the side of the block that `transpose` turns
+
+_INT = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, element: Any) -> None:
+        self.element = element
+        super().__init__(f"Vector({element})")
+
+
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager[vector.element].get_value_type(), WIDTH))
+
+
+INTEGERS, TRUTHS = Vector(types.int32), Vector(types.boolean)
+
+
+def _vector_for(*operands: Any) -> Vector:
+    """The type of the first vector among `operands`, or else the one that holds the first scalar."""
+    vectors = [operand for operand in operands if isinstance(operand, Vector)]
+    return vectors[0] if vectors else Vector(operands[0]) if operands[0] in types.real_domain else INTEGERS
+
+
+def _picks(positions: Any) -> Any:
+    return ir.Constant(ir.VectorType(_INT, len(positions)), list(positions))
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -> Any:
+    if isinstance(kind, Vector):
+        return value
+    blank = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(blank, context.cast(builder, value, kind, vector.element), _INT(0))
+    return builder.shuffle_vector(first, blank, _picks([0] * WIDTH))
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any, width: int = WIDTH) -> Any:
+    pointer = builder.gep(context.make_array(kind)(context, builder, array).data, [position])
+    return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), width).as_pointer())
+
+
+def _lanewise(emit: Callable[..., Any], result: Vector | None = None) -> Any:
+    """A function of two operands, from `emit(builder, left, right, floating)`."""
+
+    @intrinsic
+    def apply(_: Any, left: Any, right: Any) -> Any:
+        vector = _vector_for(left, right)
+
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            pairs = zip(values, signature.args, strict=True)
+            return emit(
+                builder, *(_spread(context, builder, *pair, vector) for pair in pairs), vector != INTEGERS
+            )
+
+        return (result or vector)(left, right), generate
+
+    return apply
+
+
+def _arithmetic(on_integers: str, on_floats: str = "") -> Any:
+    return _lanewise(
+        lambda builder, a, b, floating: getattr(builder, on_floats if floating else on_integers)(a, b)
+    )
+
+
+def _comparison(sign: str) -> Any:
+    return _lanewise(
+        lambda builder, a, b, floating: (builder.fcmp_ordered if floating else builder.icmp_signed)(
+            sign, a, b
+        ),
+        TRUTHS,
+    )
+
+
+def _define(python_operator: Callable[..., Any], apply: Any) -> None:
+    @overload(python_operator, jit_options={"forceinline": True}, strict=False)
+    def _(left: Any, right: Any) -> Any:
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.add, _arithmetic("add", "fadd"))
+_define(operator.sub, _arithmetic("sub", "fsub"))
+_define(operator.mul, _arithmetic("mul", "fmul"))
+_define(operator.xor, _arithmetic("xor"))
+_define(operator.lshift, _arithmetic("shl"))
+_define(operator.rshift, _arithmetic("lshr"))
+_define(operator.lt, _comparison("<"))
+_define(operator.eq, _comparison("=="))
+
+
+@intrinsic
+def splat(_: Any, value: Any) -> Any:
+    """`value` in every lane."""
+    vector = _vector_for(value)
+    return vector(value), lambda context, builder, _, values: _spread(
+        context, builder, values[0], value, vector
+    )
+
+
+@intrinsic
+def lane_numbers(_: Any) -> Any:
+    return INTEGERS(), lambda *_: _picks(range(WIDTH))
+
+
+@intrinsic
+def select(_: Any, test: Any, yes: Any, no: Any) -> Any:
+    vector = _vector_for(yes, no)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        choices = zip(values[1:], signature.args[1:], strict=True)
+        return builder.select(values[0], *(_spread(context, builder, *choice, vector) for choice in choices))
+
+    return vector(test, yes, no), generate
+
+
+@intrinsic
+def load(_: Any, array: Any, position: Any) -> Any:
+    """The vector that starts at `position`. Integers of any size become 32-bit."""
+    vector = _vector_for(array.dtype)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        loaded = builder.load(_address(context, builder, array, *values), align=1)
+        return builder.sext(loaded, context.get_value_type(vector)) if vector == INTEGERS else loaded
+
+    return vector(array, types.intp), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        value = builder.trunc(values[2], stored) if vector == INTEGERS else values[2]
+        builder.store(value, _address(context, builder, array, *values[:2]), align=1)
+
+    return types.void(array, types.intp, vector), generate
+
+
+@intrinsic
+def gather(_: Any, array: Any, start: Any, offsets: Any) -> Any:
+    """`array[start + offsets]`."""
+    vector = Vector(array.dtype)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        base = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        result = ir.Constant(context.get_value_type(vector), ir.Undefined)
+        for lane in map(_INT, range(WIDTH)):
+            pointer = builder.gep(base, [builder.extract_element(values[2], lane)])
+            result = builder.insert_element(result, builder.load(pointer), lane)
+        return result
+
+    return vector(array, types.intp, offsets), generate
+
+
+@intrinsic
+def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any) -> Any:
+    """Copy the square whose rows begin at `start + k * step` to the columns of the one at `place`."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        def row(kind: Any, array: Any, first: Any, distance: Any, k: int) -> Any:
+            position = builder.add(first, builder.mul(distance, first.type(k)))
+            return _address(context, builder, kind, array, position, SQUARE)
+
+        half = SQUARE // 2
+        zips = [_picks([k + side for k in range(at, at + half) for side in (0, SQUARE)]) for at in (0, half)]
+        rows = [builder.load(row(source, values[0], values[1], values[2], k), align=1) for k in range(SQUARE)]
+        for _round in range(half.bit_length()):
+            rows = [
+                builder.shuffle_vector(rows[k], rows[k + half], picks) for k in range(half) for picks in zips
+            ]
+        for k in range(SQUARE):
+            builder.store(rows[k], row(target, values[3], values[4], values[5], k), align=1)
+
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), generate
+
+
+@intrinsic
+def as_float(_: Any, bits: Any) -> Any:
+    """The float32 vector with the same bits."""
+    vector = Vector(types.float32)
+    return vector(bits), lambda context, builder, _, values: builder.bitcast(
+        values[0], context.get_value_type(vector)
+    )
+
+
+@intrinsic
+def as_bits(_: Any, floats: Any) -> Any:
+    integers = ir.VectorType(_INT, WIDTH)
+    return INTEGERS(floats), lambda context, builder, _, values: builder.bitcast(values[0], integers)
+
+
+@intrinsic
+def _nearest(_: Any, floats: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        kind = ir.FunctionType(values[0].type, [values[0].type])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{WIDTH}f32"), values
+        )
+
+    return floats(floats), generate
+
+
+@inlined
+def maximum(a: Any, b: Any) -> Any:
+    return select(b < a, a, b)
+
+
+@inlined
+def exp(x: Any) -> Any:
+    """e^x in float32, to about seven digits, held between 2^-126 and 2^126."""
+    t = maximum(x * 1.4426950408889634, splat(np.float32(-126)))
+    t = select(t < 126.0, t, 126.0)
+    n = _nearest(t)
+    r = t - n
+    # The minimax polynomial of 2^r on [-1/2, 1/2]. Adding 2^23 leaves the integer in the low bits.
+    power = 1.0 + r * (0.6931470 + r * (0.2402224 + r * (0.05550734 + r * (0.009671513 + r * 0.001326473))))
+    return power * as_float(as_bits(n + (2.0**23 + 127)) << 23)
