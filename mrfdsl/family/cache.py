@@ -1,0 +1,21 @@
+"""Values that are derived from an immutable object, and kept with it."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+Value = TypeVar("Value")
+
+
+class Cache:
+    """`cache(key, make)` is `make()`, computed once. A pickled or copied cache starts empty."""
+
+    def __init__(self) -> None:
+        self._values: dict[Hashable, Any] = {}
+
+    def __call__(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        if key not in self._values:
+            self._values[key] = make()
+        return self._values[key]
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Cache, ()

@@ -1,0 +1,216 @@
+"""Affine maps from the parameters θ to a block's weights: weights = fixed + A θ.
+
+`apply` keeps the precision of θ. `transpose` adds Aᵀ times its argument to a gradient.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from mrfdsl.family.cache import Cache
+from mrfdsl.kernels.packing import copy_pieces, multiply_pieces
+from mrfdsl.kernels.products import Rows, product
+from mrfdsl.resources import parallel_map, spans
+
+_TASK = 400_000  # entries that are worth handing to a thread
+
+
+class Map(Protocol):
+    @property
+    def shape(self) -> tuple[int, int]: ...
+
+    @property
+    def finite(self) -> bool:
+        """Whether no weight is minus infinity."""
+
+    def apply(self, theta: np.ndarray) -> np.ndarray: ...
+
+    def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A is listed entry by entry, over the stretch `window` of θ. This serves tying, expressions and `seen`."""
+
+    entries: sparse.coo_array
+    window: slice
+    shape: tuple[int, int]
+    fixed: np.ndarray | None = None
+    derived: Cache = field(default_factory=Cache, init=False, repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        cells: np.ndarray,
+        indices: np.ndarray,
+        gains: np.ndarray,
+        shape: tuple[int, int],
+        fixed: np.ndarray | None = None,
+    ) -> Sparse:
+        """The map that adds `gains * θ[indices]` to the flat `cells` of the weights."""
+        low, high = (int(indices.min()), int(indices.max()) + 1) if len(indices) else (0, 1)
+        size = (shape[0] * shape[1], high - low)
+        narrow = np.int32 if max(size) < 2**31 else np.int64
+        entries = sparse.coo_array((gains, (cells.astype(narrow), (indices - low).astype(narrow))), size)
+        return cls(entries, slice(low, high), shape, fixed)
+
+    @cached_property
+    def finite(self) -> bool:
+        return self.fixed is None or bool(np.isfinite(self.fixed).all())
+
+    def _both_ways(self, dtype: np.dtype) -> tuple[sparse.coo_array, sparse.coo_array]:
+        def convert() -> tuple[sparse.coo_array, sparse.coo_array]:
+            gains = self.entries.data.astype(dtype, copy=False)
+            forward = sparse.coo_array((gains, self.entries.coords), self.entries.shape)
+            return forward, forward.T
+
+        return self.derived(dtype, convert)
+
+    def apply(self, theta: np.ndarray) -> np.ndarray:
+        if not self.entries.nnz:
+            weights = np.zeros(self.shape, theta.dtype)
+        else:
+            weights = (self._both_ways(theta.dtype)[0] @ theta[self.window]).reshape(self.shape)
+        if self.fixed is not None:
+            weights += self.fixed
+        return weights
+
+    def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
+        if self.entries.nnz:
+            gradient[self.window] += self._both_ways(weights.dtype)[1] @ weights.ravel()
+
+    def matrix(self, size: int) -> sparse.csr_array:
+        """A itself, over all `size` parameters."""
+        cells, indices = self.entries.coords
+        return sparse.csr_array(
+            (self.entries.data, (cells, indices + self.window.start)), (self.entries.shape[0], size)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """weights = inputs @ rows(θ) + rest(θ): each table is a sum of rows that the inputs pick and scale."""
+
+    inputs: sparse.csr_array
+    rows: Sparse
+    rest: Sparse
+    finite = True
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.rest.shape
+
+    @cached_property
+    def _forward(self) -> Rows:
+        return _as_rows(self.inputs)
+
+    @cached_property
+    def _backward(self) -> Rows:
+        return _as_rows(self.inputs.T.tocsr())
+
+    def apply(self, theta: np.ndarray) -> np.ndarray:
+        rows, weights = self.rows.apply(theta), self.rest.apply(theta)
+        weights += product(self._forward, rows) if theta.dtype == np.float32 else self.inputs @ rows
+        return weights
+
+    def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
+        self.rest.transpose(weights, gradient)
+        rows = product(self._backward, weights) if weights.dtype == np.float32 else self.inputs.T @ weights
+        self.rows.transpose(rows, gradient)
+
+    def matrix(self, size: int) -> sparse.csr_array:
+        spread = sparse.kron(self.inputs, sparse.eye_array(self.shape[1]), "csr")
+        return spread @ self.rows.matrix(size) + self.rest.matrix(size)
+
+
+def _as_rows(matrix: sparse.csr_array) -> Rows:
+    gains = matrix.data[:0] if (matrix.data == 1).all() else matrix.data
+    return Rows(matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), gains.astype(np.float32))
+
+
+@dataclass(frozen=True, eq=False)
+class Packed:
+    """A matrix whose rectangles lie in θ as they are (see `kernels.packing`), so that A is never built.
+
+    If `symmetric`, the rectangles lie above the diagonal and are mirrored. One rectangle that fills the
+    matrix is a view of θ, and costs nothing.
+    """
+
+    pieces: np.ndarray
+    shape: tuple[int, int]
+    symmetric: bool
+    finite = True
+
+    @cached_property
+    def _areas(self) -> np.ndarray:
+        return self.pieces[:, 2] * self.pieces[:, 3]
+
+    @cached_property
+    def size(self) -> int:
+        return int(self._areas.sum())
+
+    @cached_property
+    def _tasks(self) -> list[np.ndarray]:
+        return [
+            self.pieces[cut] for cut in spans(len(self.pieces), -(-len(self.pieces) * _TASK // self.size))
+        ]
+
+    @cached_property
+    def _whole(self) -> slice | None:
+        _, _, height, width, start, down, across = self.pieces[0].tolist()
+        return (
+            slice(start, start + self.size)
+            if ((height, width), down, across) == (self.shape, width, 1)
+            else None
+        )
+
+    def apply(self, theta: np.ndarray) -> np.ndarray:
+        if self._whole:
+            return theta[self._whole].reshape(self.shape)
+        matrix = np.zeros(self.shape, theta.dtype)
+        copy = copy_pieces(self.size)
+        parallel_map(lambda pieces: copy(theta, pieces, matrix, False), self._tasks)
+        if self.symmetric:
+            _mirror(matrix, add=False)
+        return matrix
+
+    def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
+        """`weights` is overwritten."""
+        if self._whole:
+            gradient[self._whole] += weights.ravel()
+            return
+        if self.symmetric:
+            _mirror(weights, add=True)
+        copy = copy_pieces(self.size)
+        parallel_map(lambda pieces: copy(gradient, pieces, weights, True), self._tasks)
+
+    def multiply(self, theta: np.ndarray, by_row: np.ndarray, by_column: np.ndarray) -> list[np.ndarray]:
+        """`[M @ by_column, by_row @ M]` for the unmirrored matrix M, straight from θ."""
+        multiply = multiply_pieces(self.size)
+
+        def sums(pieces: np.ndarray) -> list[np.ndarray]:
+            found = [np.zeros_like(by_row), np.zeros_like(by_column)]
+            multiply(theta, pieces, by_row, by_column, *found, False)
+            return found
+
+        return [sum(side[1:], side[0]) for side in zip(*parallel_map(sums, self._tasks), strict=True)]
+
+    def multiply_transpose(
+        self, sums: list[np.ndarray], by_row: np.ndarray, by_column: np.ndarray, gradient: np.ndarray
+    ) -> None:
+        multiply = multiply_pieces(self.size)
+        parallel_map(lambda pieces: multiply(gradient, pieces, by_row, by_column, *sums, True), self._tasks)
+
+
+def _mirror(matrix: np.ndarray, add: bool) -> None:
+    if matrix.size < _TASK:
+        matrix += matrix.T.copy()
+        return
+    from mrfdsl.kernels.rows import mirror
+
+    parallel_map(lambda rows: mirror(matrix, add, rows.start, rows.stop), spans(len(matrix), 256))

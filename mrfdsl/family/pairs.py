@@ -1,0 +1,248 @@
+"""The block that serves all pairs within or between arrays, as one matrix."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfdsl.family.curves import Curve
+from mrfdsl.family.maps import Packed, Sparse
+from mrfdsl.family.state import Layout, State
+from mrfdsl.family.tables import Gain, Tables
+from mrfdsl.kernels.products import Rows, product
+
+_SPARSE = 0.3  # below this share of ones, summing rows beats a dense product
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    """Consecutive variables, and their feature columns φ.
+
+    A discrete variable has an indicator for each level or, given `values`, one column that holds the value
+    of its level. A real variable has one column, which holds `values[0]` times itself.
+    """
+
+    layout: Layout
+    variables: slice
+    values: np.ndarray | None
+
+    @property
+    def real(self) -> bool:
+        return self.variables.start >= self.layout.discrete
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """Where each variable's columns begin."""
+        if self.values is not None:
+            return np.arange(self.variables.stop - self.variables.start + 1)
+        offsets = self.layout.offsets[self.variables.start : self.variables.stop + 1]
+        return offsets - offsets[0]
+
+    @property
+    def width(self) -> int:
+        return int(self.offsets[-1])
+
+    @cached_property
+    def _among_reals(self) -> slice:
+        return slice(self.variables.start - self.layout.discrete, self.variables.stop - self.layout.discrete)
+
+    @cached_property
+    def _rows(self) -> list[tuple[slice, float]]:
+        """φ is the sum of these rows of the indicators, each times its number. So are a field's rows read."""
+        layout = self.layout
+        if self.real and self.values is not None:
+            slopes = slice(layout.columns + self._among_reals.start, layout.columns + self._among_reals.stop)
+            return [(slopes, float(self.values[0]))]
+        begin, end = layout.offsets[[self.variables.start, self.variables.stop]].tolist()
+        if self.values is None:
+            return [(slice(begin, end), 1.0)]
+        return [(slice(begin + a, end, len(self.values)), v) for a, v in enumerate(self.values.tolist()) if v]
+
+    @cached_property
+    def _indicated(self) -> int | None:
+        """If φ holds only zeros and ones: the one level that it marks, or -1 for all of them."""
+        if self.values is None:
+            return -1
+        return (
+            int(self.values.argmax()) if not self.real and [gain for _, gain in self._rows] == [1] else None
+        )
+
+    def read(self, field: np.ndarray) -> np.ndarray:
+        """The transpose of `add`. Of the probabilities of the levels, this gives the mean of φ."""
+        parts = [field[rows] if gain == 1 else field[rows] * gain for rows, gain in self._rows]
+        return sum(parts[1:], parts[0])
+
+    def add(self, pull: np.ndarray, field: np.ndarray) -> None:
+        """Add to a field what the score `pull · φ` gives to each variable."""
+        for rows, gain in self._rows:
+            field[rows] += pull if gain == 1 else pull * gain
+
+    def dense(self, state: State, dtype: np.dtype) -> np.ndarray:
+        """φ as `[column, lane]`."""
+
+        def columns() -> np.ndarray:
+            if self.values is None:
+                return state.indicators(self.layout, self.variables, dtype)
+            if self.real:
+                return (state.reals[self._among_reals] * self.values[0]).astype(dtype)
+            codes, level = state.codes[self.variables], self._indicated
+            known = self.values.astype(dtype)[codes] if level is None else (codes == level).astype(dtype)
+            return (
+                known
+                if state.soft is None
+                else np.where(codes < 0, self.read(state.soft), known).astype(dtype, copy=False)
+            )
+
+        return state.derived((self, dtype), columns)
+
+    def share_of_ones(self, state: State) -> float:
+        """How full φ is, or 1 if it holds anything but zeros and ones."""
+
+        def share() -> float:
+            codes = state.codes[self.variables]
+            if self._indicated is None or (state.soft is not None and codes.min() < 0):
+                return 1.0
+            ones = codes.size if self._indicated < 0 else np.count_nonzero(codes == self._indicated)
+            return ones / (self.width * state.lanes)
+
+        return state.derived((self, "share"), share)
+
+    def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
+        """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
+        if dtype != np.float32 or self.share_of_ones(state) > _SPARSE:
+            return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
+        from mrfdsl.kernels.rows import active
+
+        return state.derived(
+            (self, by_lane),
+            lambda: Rows(*active(state.codes[self.variables], self.offsets, self._indicated, by_lane)),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """score = φ_leftᵀ W φ_right, or half of that where the two sides are one and W is symmetric."""
+
+    layout: Layout
+    left: Side
+    right: Side
+    scopes: np.ndarray  # int32 [pair, 2]
+    steps: (
+        np.ndarray
+    )  # [pair, 3]: where its entries start in θ, and the steps along its left and right columns
+
+    @property
+    def within(self) -> bool:
+        return self.left is self.right
+
+    @property
+    def members(self) -> np.ndarray:
+        return self.scopes
+
+    @property
+    def work(self) -> int:
+        return self.left.width * self.right.width // 16
+
+    @cached_property
+    def map(self) -> Packed:
+        shape = self.left.width, self.right.width
+        start, down, across = self.steps.T
+        (top, height), (left, width) = self._extents
+        corner = start - top * shape[1] - left
+        if not self.within and len(start) == shape[0] * shape[1] and (corner == corner[0]).all():
+            return Packed(np.array([[0, 0, *shape, corner[0], shape[1], 1]]), shape, symmetric=False)
+        return Packed(np.column_stack([top, left, height, width, start, down, across]), shape, self.within)
+
+    @property
+    def _extents(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For each side: where each pair's columns begin, and how many they are."""
+        places = [
+            (side.offsets, self.scopes[:, k] - side.variables.start)
+            for k, side in enumerate((self.left, self.right))
+        ]
+        return [(offsets[at], offsets[at + 1] - offsets[at]) for offsets, at in places]
+
+    def _pull(self, weights: np.ndarray, state: State, source: Side) -> np.ndarray:
+        """∂score/∂φ of the side opposite `source`, as `[column, lane]`."""
+        matrix = weights if source is self.left else weights.T
+        return product(source.operand(state, weights.dtype, by_lane=True), matrix, turned=True)
+
+    def _sparser_first(self, state: State) -> tuple[Side, Side]:
+        swap = self.right.share_of_ones(state) < min(self.left.share_of_ones(state), _SPARSE) / 2
+        return (self.right, self.left) if swap else (self.left, self.right)
+
+    def _outer(self, state: State, side: Side, other: np.ndarray) -> np.ndarray:
+        """Σ over lanes of φ_side ⊗ `other`, shaped as the weights."""
+        return product(side.operand(state, other.dtype, by_lane=False), other.T, turned=side is not self.left)
+
+    def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
+        source, target = self._sparser_first(state)
+        terms = self._pull(weights, state, source) * target.dense(state, weights.dtype)
+        out += terms.sum(0, dtype=np.float64) * (0.5 if self.within else 1)
+
+    def score_transpose(self, state: State, weight: np.ndarray) -> np.ndarray:
+        source, target = self._sparser_first(state)
+        return self._outer(
+            state, source, target.dense(state, weight.dtype) * (weight / 2 if self.within else weight)
+        )
+
+    def field(
+        self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None
+    ) -> None:
+        for source, target in self._directions:
+            if wanted is None or wanted[target.variables].any():
+                target.add(self._pull(weights, state, source), out)
+
+    def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
+        sums = [self._outer(state, source, target.read(field)) for source, target in self._directions]
+        return sum(sums[1:], sums[0])
+
+    @property
+    def _directions(self) -> list[tuple[Side, Side]]:
+        return (
+            [(self.left, self.right)] if self.within else [(self.left, self.right), (self.right, self.left)]
+        )
+
+    @cached_property
+    def tabulated(self) -> tuple[Tables, ...]:
+        """The same cliques, a table each."""
+        sides = self.left, self.right
+        discrete = [k for k in (0, 1) if not sides[k].real]
+        levels = self.layout.levels[self.scopes[:, discrete]]
+        shapes, group = (
+            np.unique(levels, axis=0, return_inverse=True)
+            if levels.size and np.ptp(levels, 0).any()
+            else (levels[:1], 0)
+        )
+        return tuple(
+            self._tables(
+                np.flatnonzero(np.broadcast_to(group == g, len(levels))), discrete, tuple(shape.tolist())
+            )
+            for g, shape in enumerate(shapes)
+        )
+
+    def _tables(self, pairs: np.ndarray, discrete: list[int], shape: tuple[int, ...]) -> Tables:
+        scopes, steps, sizes = self.scopes[pairs], self.steps[pairs], iter(shape)
+        index, gains = steps[:, 0, None, None], np.ones((1, 1, 1))
+        for k, side in enumerate((self.left, self.right)):
+            along = (1, -1, 1) if k == 0 else (1, 1, -1)
+            levels = np.arange(1 if side.real else next(sizes)).reshape(along)
+            if side.values is None:
+                index = index + steps[:, k + 1, None, None] * levels
+            else:
+                gains = gains * side.values.reshape(along)
+        index, gains = (array.ravel() for array in np.broadcast_arrays(index, gains))
+        cells = np.flatnonzero(gains)
+        entries = Sparse.of(cells, index[cells], gains[cells], (len(pairs), len(index) // len(pairs)))
+        reals = np.delete(scopes, discrete, 1) - self.layout.discrete
+        gain = (
+            Gain(Curve.monomial(*[1] * reals.shape[1]), reals, np.empty((len(pairs), 0)))
+            if reals.size
+            else None
+        )
+        which = np.arange(len(pairs), dtype=np.int32)
+        return Tables(
+            self.layout, np.ascontiguousarray(scopes[:, discrete]), which, shape, entries, 0 * which, gain
+        )

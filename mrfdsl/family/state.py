@@ -1,0 +1,148 @@
+"""Values of the variables, laid out `[variable, lane]`. A lane is an example or a chain."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mrfdsl.family.cache import Cache
+
+FREE = -1
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """The variables of a structure, discrete ones first, and the rows of its fields.
+
+    A *field* is an array `[row, lane]`. A discrete variable has a row for each level: its logit given all
+    the other variables. Then come the slope of the score along each real variable, and then its curvature.
+    """
+
+    levels: np.ndarray  # int32 [discrete variable]
+    reals: int
+    part: np.ndarray  # int32 [variable]: which of the examples that stand side by side it belongs to
+    parts: int = 1
+
+    @property
+    def discrete(self) -> int:
+        return len(self.levels)
+
+    @property
+    def variables(self) -> int:
+        return self.discrete + self.reals
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        return np.concatenate([[0], np.cumsum(self.levels, dtype=np.int64)])
+
+    @cached_property
+    def columns(self) -> int:
+        """How many rows of a field belong to the discrete variables."""
+        return int(self.offsets[-1])
+
+    @property
+    def rows(self) -> int:
+        return self.columns + 2 * self.reals
+
+    @cached_property
+    def code_type(self) -> np.dtype:
+        return np.min_scalar_type(-int(self.levels.max(initial=1)))
+
+    def runs(self, variables: slice = slice(None), most: int | None = None) -> list[slice]:
+        """Stretches of the discrete `variables` with equally many levels, of about `most` rows at most."""
+        begin, end, _ = variables.indices(self.discrete)
+        edges = [begin, *(edge for edge in self._changes if begin < edge < end), end] if begin < end else []
+        runs = []
+        for start, stop in pairwise(edges):
+            step = max(most // int(self.levels[start]), 1) if most else stop - start
+            runs += [slice(at, min(at + step, stop)) for at in range(start, stop, step)]
+        return runs
+
+    @cached_property
+    def _changes(self) -> list[int]:
+        return (np.flatnonzero(np.diff(self.levels)) + 1).tolist()
+
+    def by_level(self, array: np.ndarray, run: slice) -> np.ndarray:
+        """The rows of `array` for one run, as a view `[variable, level, lane]`."""
+        rows = array[self.offsets[run.start] : self.offsets[run.stop]]
+        return rows.reshape(run.stop - run.start, int(self.levels[run.start]), array.shape[1])
+
+    def by_part(self, values: np.ndarray, variables: slice) -> np.ndarray:
+        """Sum `values[variable, lane]` within each part, in float64."""
+        if self.parts == 1:
+            return values.sum(0, dtype=np.float64, keepdims=True)
+        totals = np.zeros((self.parts, values.shape[1]))
+        np.add.at(totals, self.part[variables], values)
+        return totals
+
+    def blank(self, lanes: int = 1) -> State:
+        """A state in which nothing is known."""
+        return State(
+            np.full((self.discrete, lanes), FREE, self.code_type), np.full((self.reals, lanes), np.nan)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """Levels and real values. A cell that is FREE or NaN is not known.
+
+    Where `soft` is given, an unknown discrete cell stands for the distribution in its rows of `soft`.
+    """
+
+    codes: np.ndarray
+    reals: np.ndarray
+    soft: np.ndarray | None = None
+    derived: Cache = field(default_factory=Cache, init=False, repr=False)
+
+    @property
+    def lanes(self) -> int:
+        return self.codes.shape[1]
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """The mask `[variable, lane]`. Hidden variables, missing cells, evidence and prediction are all this."""
+        return np.concatenate([self.codes >= 0, ~np.isnan(self.reals)])
+
+    @cached_property
+    def complete(self) -> bool:
+        return bool(self.known.all())
+
+    def take(self, lanes: np.ndarray | slice) -> State:
+        def pick(array: np.ndarray) -> np.ndarray:
+            return np.ascontiguousarray(array[:, lanes]) if isinstance(lanes, slice) else array.take(lanes, 1)
+
+        return State(pick(self.codes), pick(self.reals), None if self.soft is None else pick(self.soft))
+
+    def repeat(self, times: int) -> State:
+        """Each lane `times` times in a row."""
+        return self if times == 1 else self.take(np.arange(self.lanes).repeat(times))
+
+    def filled(self, other: State) -> State:
+        """This state, with its unknown cells taken from `other`."""
+        return State(
+            np.where(self.codes < 0, other.codes, self.codes),
+            np.where(np.isnan(self.reals), other.reals, self.reals),
+        )
+
+    def indicators(
+        self, layout: Layout, variables: slice = slice(None), dtype: Any = np.float64
+    ) -> np.ndarray:
+        """φ `[row, lane]` of some discrete variables: 1 at a known level, and `soft` (or 0) where unknown."""
+        blocks = [np.empty((0, self.lanes), dtype)]
+        for run in layout.runs(variables):
+            codes = self.codes[run, None, :]
+            hot = (codes == np.arange(layout.levels[run.start], dtype=codes.dtype)[:, None]).astype(dtype)
+            if self.soft is not None:
+                np.copyto(hot, layout.by_level(self.soft, run), where=codes < 0)
+            blocks.append(hot.reshape(-1, self.lanes))
+        return blocks[1] if len(blocks) == 2 else np.concatenate(blocks)
+
+    @staticmethod
+    def join(states: Sequence[State]) -> State:
+        """The lanes of several hard states, one after another."""
+        return State(np.hstack([s.codes for s in states]), np.hstack([s.reals for s in states]))

@@ -1,0 +1,148 @@
+"""A ground model: blocks of cliques over numbered variables, linear in the parameters θ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from mrfdsl.family.cache import Cache
+from mrfdsl.family.network import Network
+from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import Layout, State
+from mrfdsl.family.tables import Tables
+
+Block = Tables | Pairs
+
+
+@dataclass(frozen=True, eq=False)
+class Structure:
+    """score(x) = θ·f(x) + fixed(x), as a sum over blocks."""
+
+    layout: Layout
+    blocks: tuple[Block, ...]
+    size: int  # of θ
+    derived: Cache = field(default_factory=Cache, init=False, repr=False)
+
+    def at(self, theta: np.ndarray) -> Potentials:
+        return Potentials(self, theta)
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly the operations that a field costs in one lane."""
+        return self.layout.rows + sum(block.work for block in self.blocks)
+
+    @cached_property
+    def tabulated(self) -> tuple[Tables, ...]:
+        return tuple(tables for block in self.blocks for tables in block.tabulated)
+
+    @cached_property
+    def factored(self) -> tuple[Tables, ...]:
+        """The blocks that are the groups of `network`."""
+        return tuple(tables for tables in self.tabulated if tables.shape and not tables.gain)
+
+    @cached_property
+    def network(self) -> Network:
+        layout = self.layout
+        groups = tuple(tables.factors for tables in self.factored)
+        return Network(layout.levels, groups, layout.part[: layout.discrete], layout.parts)
+
+    def statistics(self, state: State, weight: np.ndarray) -> np.ndarray:
+        """Σ `weight[part, lane]` · f(x), in the precision of `weight`: the transpose of the score."""
+        return self.pull_back(
+            self.blocks, (block.score_transpose(state, weight) for block in self.blocks), weight.dtype
+        )
+
+    def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
+        return self.pull_back(
+            self.blocks, (block.field_transpose(state, field) for block in self.blocks), field.dtype
+        )
+
+    def pull_back(self, blocks: Sequence[Block], gradients: Iterable[np.ndarray], dtype: Any) -> np.ndarray:
+        """The gradient in θ, from those in the weights of some blocks."""
+        total = np.zeros(self.size, dtype)
+        for block, gradient in zip(blocks, gradients, strict=True):
+            block.map.transpose(gradient.reshape(block.map.shape), total)
+        return total
+
+    def features(self, state: State) -> sparse.csr_array:
+        """f(x) of each example, as `[part * lanes + lane, parameter]`."""
+        return self._linear(
+            (tables.score_matrix(state) for tables in self.tabulated), self.layout.parts * state.lanes
+        )
+
+    def jacobian(self, state: State) -> sparse.csr_array:
+        """∂field/∂θ, as `[row * lanes + lane, parameter]`."""
+        return self._linear(
+            (tables.field_matrix(state) for tables in self.tabulated), self.layout.rows * state.lanes
+        )
+
+    def _linear(self, matrices: Iterable[sparse.csr_array], rows: int) -> sparse.csr_array:
+        terms = (
+            matrix @ tables.map.matrix(self.size)
+            for matrix, tables in zip(matrices, self.tabulated, strict=True)
+        )
+        return sum(terms, sparse.csr_array((rows, self.size)))
+
+
+@dataclass(frozen=True, eq=False)
+class Potentials:
+    """A structure at given parameters. Everything is computed in the precision of θ."""
+
+    structure: Structure
+    theta: np.ndarray
+    derived: Cache = field(default_factory=Cache, init=False, repr=False)
+
+    @property
+    def layout(self) -> Layout:
+        return self.structure.layout
+
+    def weights(self, block: Block) -> np.ndarray:
+        return self.derived(block, lambda: block.map.apply(self.theta))
+
+    def tables(self, blocks: Sequence[Tables]) -> list[np.ndarray]:
+        """The log-tables `[table, level, level…]` of each block."""
+        return [self.weights(block).reshape(-1, *block.shape) for block in blocks]
+
+    def score(self, state: State, blocks: Sequence[Block] | None = None) -> np.ndarray:
+        """The sum of the potentials, as float64 `[part, lane]`."""
+        total = np.zeros((self.layout.parts, state.lanes))
+        for block in self.structure.blocks if blocks is None else blocks:
+            weights = self.weights(block)
+            block.score(
+                weights if isinstance(block, Pairs) else weights.astype(float, copy=False), state, total
+            )
+        return total
+
+    def field(
+        self, state: State, wanted: np.ndarray | None = None, blocks: Sequence[Block] | None = None
+    ) -> np.ndarray:
+        """The field (see `Layout`), right at least in the rows of the `wanted` variables."""
+        out = np.zeros((self.layout.rows, state.lanes), self.theta.dtype)
+        for block in self.structure.blocks if blocks is None else blocks:
+            block.field(self.weights(block), state, out, wanted)
+        return out
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Examples that share one ground structure. What `state` does not know is to be summed out."""
+
+    structure: Structure
+    state: State
+    weight: np.ndarray  # [part, lane]
+
+    @property
+    def total(self) -> float:
+        return float(self.weight.sum())
+
+    def take(self, lanes: np.ndarray | slice) -> Batch:
+        return Batch(self.structure, self.state.take(lanes), np.ascontiguousarray(self.weight[:, lanes]))
+
+    def freed(self) -> Batch:
+        """One lane with nothing known, which carries all the weight: what log Z is taken over."""
+        return Batch(self.structure, self.structure.layout.blank(), self.weight.sum(1, keepdims=True))

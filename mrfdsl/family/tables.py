@@ -1,0 +1,168 @@
+"""The block that serves any cliques, by index arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from scipy import sparse
+
+from mrfdsl.family.curves import Curve
+from mrfdsl.family.maps import Product, Sparse
+from mrfdsl.family.network import Factors
+from mrfdsl.family.state import Layout, State
+from mrfdsl.kernels.tables import contract
+
+_WHOLE = -1  # the place that stands for reading all of a clique's members
+
+
+@dataclass(frozen=True, eq=False)
+class Gain:
+    """A function of real variables that multiplies each clique's table."""
+
+    curve: Curve
+    reals: np.ndarray  # [clique, argument], numbered among the real variables
+    numbers: np.ndarray  # [clique, argument]
+
+    def at(self, state: State, curve: Curve) -> np.ndarray:
+        """`curve`, which is this one or a derivative of it, as `[clique, lane]`."""
+        arguments = [*(state.reals[column] for column in self.reals.T), *self.numbers.T[:, :, None]]
+        return np.broadcast_to(curve(arguments), (len(self.reals), state.lanes))
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One pass over the cliques: see `kernels.tables.contract`."""
+
+    place: int
+    rows: np.ndarray
+    curve: Curve | None
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """score = Σ_c weights[which[c], state of scopes[c]] · gain_c. The weights are `[table, cell]`."""
+
+    layout: Layout
+    scopes: np.ndarray  # int32 [clique, place], of discrete variables, none twice
+    which: np.ndarray  # int32 [clique]
+    shape: tuple[int, ...]
+    map: Sparse | Product
+    part: np.ndarray  # int32 [clique]
+    gain: Gain | None = None
+
+    @property
+    def tabulated(self) -> tuple[Tables, ...]:
+        return (self,)
+
+    @property
+    def work(self) -> int:
+        """Roughly the operations that a field costs in one lane."""
+        return len(self.scopes) * (sum(self.shape) + 1)
+
+    @cached_property
+    def factors(self) -> Factors:
+        return Factors(self.scopes, self.which, self.map.shape[0], self.shape)
+
+    @cached_property
+    def members(self) -> np.ndarray:
+        """All the variables of each clique, discrete and real."""
+        return np.hstack([self.scopes, self.gain.reals + self.layout.discrete]) if self.gain else self.scopes
+
+    def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
+        self._run(weights, state, self._whole, out, transpose=False)
+
+    def score_transpose(self, state: State, weight: np.ndarray) -> np.ndarray:
+        sums = np.zeros(self.map.shape, weight.dtype)
+        self._run(sums, state, self._whole, weight, transpose=True)
+        return sums
+
+    def field(
+        self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None
+    ) -> None:
+        """Add to the field `out`, at least in the rows of the `wanted` variables."""
+        for column, reading in self._conditionals:
+            if wanted is None or wanted[self.members[:, column]].any():
+                self._run(weights, state, reading, out, transpose=False)
+
+    def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
+        sums = np.zeros(self.map.shape, field.dtype)
+        for _, reading in self._conditionals:
+            self._run(sums, state, reading, field, transpose=True)
+        return sums
+
+    def score_matrix(self, state: State) -> sparse.csr_array:
+        """`score` as a matrix from the flat weights to the flat result, for a hard state."""
+        return self._matrix(state, [self._whole], self.layout.parts)
+
+    def field_matrix(self, state: State) -> sparse.csr_array:
+        return self._matrix(state, [reading for _, reading in self._conditionals], self.layout.rows)
+
+    @cached_property
+    def _whole(self) -> _Reading:
+        return _Reading(_WHOLE, self.part.astype(np.int64), self.gain and self.gain.curve)
+
+    @cached_property
+    def _conditionals(self) -> list[tuple[int, _Reading]]:
+        """The passes that make a field, each with the column of `members` that it serves."""
+        layout, curve, places = self.layout, self._whole.curve, len(self.shape)
+        passes = [(p, _Reading(p, layout.offsets[self.scopes[:, p]], curve)) for p in range(places)]
+        if self.gain:
+            for k, slope in enumerate(self.gain.curve.slopes):
+                rows = layout.columns + self.gain.reals[:, k].astype(np.int64)
+                passes.append((places + k, _Reading(_WHOLE, rows, slope)))
+                if slope.slopes[k].expression != 0:
+                    passes.append((places + k, _Reading(_WHOLE, rows + layout.reals, slope.slopes[k])))
+        return passes
+
+    def _gains(self, state: State, reading: _Reading, dtype: np.dtype) -> np.ndarray:
+        if self.gain and reading.curve:
+            return np.array(self.gain.at(state, reading.curve), dtype, order="C")
+        return np.empty((0, 0), dtype)
+
+    def _run(
+        self, tables: np.ndarray, state: State, reading: _Reading, out: np.ndarray, transpose: bool
+    ) -> None:
+        soft = np.empty((0, 0), out.dtype) if state.soft is None else state.soft.astype(out.dtype, copy=False)
+        contract(self.work * state.lanes)(
+            tables,
+            np.array(self.shape, np.int64),
+            self.scopes,
+            self.which,
+            reading.place,
+            state.codes,
+            soft,
+            self.layout.offsets,
+            self._gains(state, reading, out.dtype),
+            reading.rows,
+            out,
+            transpose,
+        )
+
+    def _matrix(self, state: State, readings: list[_Reading], rows: int) -> sparse.csr_array:
+        lanes, shape = state.lanes, (rows * state.lanes, prod(self.map.shape))
+        parts = [[np.empty(0, int)] * 3]
+        for row, cell, gains in (entry for reading in readings for entry in self._entries(state, reading)):
+            parts.append(
+                [array.ravel() for array in np.broadcast_arrays(row * lanes + np.arange(lanes), cell, gains)]
+            )
+        row, cell, gains = map(np.concatenate, zip(*parts, strict=True))
+        return sparse.csr_array((gains.astype(float), (row, cell)), shape)
+
+    def _entries(
+        self, state: State, reading: _Reading
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        strides = [prod(self.shape[p + 1 :]) for p in range(len(self.shape))]
+        cell = self.which[:, None].astype(np.int64) * prod(self.shape)
+        for p, stride in enumerate(strides):
+            if p != reading.place:
+                cell = cell + state.codes[self.scopes[:, p]] * np.int64(stride)
+        gains = self._gains(state, reading, np.dtype(float)) if self.gain else np.ones(1)
+        levels, stride = (
+            (1, 0) if reading.place == _WHOLE else (self.shape[reading.place], strides[reading.place])
+        )
+        for level in range(levels):
+            yield reading.rows[:, None] + level, cell + level * stride, gains
