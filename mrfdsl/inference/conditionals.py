@@ -1,0 +1,51 @@
+"""From a field to the distribution of each variable given all the others."""
+
+import numpy as np
+
+from mrfdsl.family.state import Layout
+from mrfdsl.resources import parallel_map
+
+_CELLS = 1 << 17  # of a field: what one pass keeps in the cache
+
+
+def runs(layout: Layout, lanes: int, variables: slice = slice(None)) -> list[slice]:
+    return layout.runs(variables, most=max(_CELLS // lanes, 1))
+
+
+def normalise(logits: np.ndarray) -> np.ndarray:
+    """Turn `logits[variable, level, lane]` into probabilities in place, and return ln Σ exp of them.
+
+    Where every level is impossible, the probabilities are 0.
+    """
+    top = np.maximum(logits.max(1), np.finfo(logits.dtype).min)
+    logits -= top[:, None]
+    np.exp(logits, out=logits)
+    total = np.maximum(logits.sum(1), 1)
+    logits /= total[:, None]
+    return np.log(total, out=total) + top
+
+
+def probabilities(layout: Layout, field: np.ndarray, variables: slice = slice(None)) -> np.ndarray:
+    """Normalise the rows of some discrete variables in place, and return all the discrete rows."""
+    parallel_map(lambda run: normalise(layout.by_level(field, run)), runs(layout, field.shape[1], variables))
+    return field[: layout.columns]
+
+
+def entropy(
+    layout: Layout, soft: np.ndarray, unknown: np.ndarray, variables: slice = slice(None)
+) -> np.ndarray:
+    """−Σ p ln p over the `unknown[variable, lane]` cells, as `[part, lane]`."""
+
+    def of_run(run: slice) -> np.ndarray:
+        p = layout.by_level(soft, run)
+        return layout.by_part(-(p * np.log(np.maximum(p, np.finfo(p.dtype).tiny))).sum(1) * unknown[run], run)
+
+    return sum(
+        parallel_map(of_run, runs(layout, soft.shape[1], variables)), np.zeros((layout.parts, soft.shape[1]))
+    )
+
+
+def covering(mask: np.ndarray) -> slice:
+    """The shortest stretch that holds all the marked variables."""
+    marked = np.flatnonzero(mask)
+    return slice(int(marked[0]), int(marked[-1]) + 1) if len(marked) else slice(0, 0)

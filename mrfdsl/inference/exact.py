@@ -1,0 +1,73 @@
+"""Finding the cheapest exact engine for a batch."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
+
+from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials
+from mrfdsl.inference.engine import Engine
+from mrfdsl.inference.keys import Key
+from mrfdsl.inference.summation import Summation
+from mrfdsl.inference.tabular import Junction, log_tables
+
+QUERY_BUDGET = 3e10  # operations that one question may cost: about a minute
+
+
+class Exact(Engine, Protocol):
+    @property
+    def cost(self) -> float:
+        """Operations per lane."""
+
+    def maximise(self, potentials: Potentials, given: State) -> State: ...
+
+    def sample(self, potentials: Potentials, given: State, lanes: int, key: Key) -> State:
+        """`given` has one lane, or `lanes` of them."""
+
+
+def exact_engine(
+    batch: Batch, budget: float = QUERY_BUDGET, potentials: Potentials | None = None
+) -> Exact | None:
+    """The cheapest exact engine whose work on all of `batch` is within `budget`, if there is one.
+
+    Given `potentials`, the engine may serve only those and this very batch, and their zeros shrink the work.
+    """
+    state, structure = batch.state, batch.structure
+    if np.isnan(state.reals).any():
+        return None
+    summation = Summation.plan(batch)
+    if not summation.lists:
+        return summation
+    budget /= state.lanes
+    junction = (
+        None if structure.layout.reals else junction_engine(batch, min(budget, summation.cost), potentials)
+    )
+    return junction or (summation if summation.cost <= budget else None)
+
+
+def junction_engine(
+    batch: Batch, budget: float, potentials: Potentials | None = None, keep: Sequence[int] = ()
+) -> Junction | None:
+    """A junction tree that costs at most `budget` in each lane, if one is found."""
+    from mrfdsl.inference.junction import JunctionTree
+
+    structure, clamped = batch.structure, (batch.state.codes >= 0).all(1)
+    for block in structure.blocks:
+        if isinstance(block, Pairs) and _least_width(block, clamped) > np.log2(max(budget, 1)):
+            return None
+    values = (
+        {"tables": log_tables(potentials), "evidence": batch.state.codes}
+        if potentials and batch.state.lanes == 1
+        else {}
+    )
+    tree = JunctionTree(structure.network, clamped, keep, budget=budget, **values)
+    return Junction(tree) if tree.cost <= budget else None
+
+
+def _least_width(block: Pairs, clamped: np.ndarray) -> float:
+    """A lower bound on the treewidth, from the mean degree: it saves tabulating a hopeless matrix."""
+    edges = np.count_nonzero(~clamped[block.scopes].any(1))
+    ends = sum(np.count_nonzero(~clamped[side.variables]) for side in {block.left, block.right})
+    return edges / max(ends, 1)

@@ -1,0 +1,237 @@
+"""Exact sums by listing some unknown cells, and summing an independent set of others in closed form.
+
+With nothing unknown this is counting. With an RBM's hidden layer unknown, it is one product. With all of
+an RBM unknown, it lists the smaller layer.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials, Structure
+from mrfdsl.inference.conditionals import covering, entropy, probabilities
+from mrfdsl.inference.engine import Expectation, Want
+from mrfdsl.inference.keys import Key
+from mrfdsl.resources import parallel_map, spans
+
+_CELLS = 1 << 19  # of a field: what one task works on
+_METHOD = "summation"
+
+
+@dataclass(frozen=True, eq=False)
+class Summation:
+    structure: Structure
+    summed: np.ndarray  # a mask of variables, no two of which share a clique
+    cost: float  # operations per lane
+    lists: bool  # whether any cell is to be listed
+
+    @staticmethod
+    def plan(batch: Batch) -> Summation:
+        """For a batch whose real variables are all known."""
+        structure, unknown = batch.structure, batch.state.codes < 0
+        layout, bits = structure.layout, np.log2(structure.layout.levels)
+        summed = _independent(structure, np.append(unknown.mean(1) * (bits + 1e-9), np.zeros(layout.reals)))
+        listed = unknown.any(1) & ~summed[: layout.discrete]
+        if listed.any() and layout.parts > 1:
+            return Summation(structure, summed, np.inf, True)
+        completions = np.exp2(np.minimum(bits[listed] @ unknown[listed], 200)).mean()
+        return Summation(structure, summed, float(completions) * structure.work, bool(listed.any()))
+
+    @cached_property
+    def _stretch(self) -> slice:
+        return covering(self.summed)
+
+    def soften(self, potentials: Potentials, state: State) -> State:
+        """`state` with the distribution of its unknown cells, all of which are in the independent set."""
+        if self._stretch.start == self._stretch.stop:
+            return state
+        layout = potentials.layout
+        blank = State(
+            state.codes, state.reals, np.zeros((layout.columns, state.lanes), potentials.theta.dtype)
+        )
+        return State(
+            state.codes,
+            state.reals,
+            probabilities(layout, potentials.field(blank, self.summed), self._stretch),
+        )
+
+    def _log_z(self, potentials: Potentials, soft: State) -> np.ndarray:
+        """Mean score plus entropy, which is exact for the distributions of `soften`."""
+        score, layout = potentials.score(soft), potentials.layout
+        if soft.soft is None:
+            return score
+        unknown = soft.codes < 0
+        if not all(block.map.finite for block in self.structure.blocks):
+            dead = unknown & (np.add.reduceat(soft.soft, layout.offsets[:-1]) == 0)
+            score[layout.by_part(dead, slice(layout.discrete)) > 0] = -np.inf
+        return score + entropy(layout, soft.soft, unknown, self._stretch)
+
+    def _completions(self, state: State) -> _Completions:
+        levels = self.structure.layout.levels
+        listed = np.flatnonzero((state.codes < 0).any(1) & ~self.summed[: len(levels)])
+        return _Completions(state, listed, np.where(state.codes[listed] < 0, levels[listed, None], 1))
+
+    def _cuts(self, lanes: int) -> list[slice]:
+        return spans(lanes, max(_CELLS // max(self.structure.layout.rows, 1), 256))
+
+    def _shares(self, potentials: Potentials, completions: _Completions) -> tuple[np.ndarray, np.ndarray]:
+        """Each lane's log Z, and each completion's share of it."""
+        scores = np.concatenate(
+            parallel_map(
+                lambda cut: self._log_z(potentials, self.soften(potentials, completions.take(cut)))[0],
+                self._cuts(completions.count),
+            )
+        )
+        first, owner = completions.starts[:-1], completions.owner
+        top = np.maximum(np.maximum.reduceat(scores, first), np.finfo(float).min)
+        shares = np.exp(scores - top[owner])
+        totals = np.add.reduceat(shares, first)
+        with np.errstate(divide="ignore"):
+            return (top + np.log(totals))[None], shares / np.maximum(totals, 1)[owner]
+
+    def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation:
+        structure, dtype = self.structure, potentials.theta.dtype
+        if not self.lists:
+            soft = self.soften(potentials, batch.state)
+            return Expectation(
+                _METHOD,
+                self._log_z(potentials, soft) if Want.LOG_Z in want else None,
+                soft.indicators(structure.layout, dtype=dtype) if Want.MARGINALS in want else None,
+                structure.statistics(soft, batch.weight.astype(dtype)) if Want.STATISTICS in want else None,
+            )
+        completions = batch.state.derived(self, lambda: self._completions(batch.state))
+        log_z, shares = self._shares(potentials, completions)
+        marginals = (
+            np.zeros((batch.state.lanes, structure.layout.columns)) if Want.MARGINALS in want else None
+        )
+        statistics = np.zeros(structure.size, dtype) if Want.STATISTICS in want else None
+
+        def average(cut: slice) -> tuple[np.ndarray, np.ndarray | float, np.ndarray | float]:
+            soft, owner = self.soften(potentials, completions.take(cut)), completions.owner[cut]
+            lanes, first = np.unique(owner, return_index=True)
+            return (
+                lanes,
+                0
+                if marginals is None
+                else np.add.reduceat(soft.indicators(structure.layout) * shares[cut], first, 1).T,
+                0
+                if statistics is None
+                else structure.statistics(soft, (batch.weight[:, owner] * shares[cut]).astype(dtype)),
+            )
+
+        cuts = self._cuts(completions.count) if want != Want.LOG_Z else []
+        for some in spans(len(cuts), 16):
+            for lanes, marginal, statistic in parallel_map(average, cuts[some]):
+                if marginals is not None:
+                    marginals[lanes] += marginal
+                if statistics is not None:
+                    statistics += statistic
+        return Expectation(_METHOD, log_z, None if marginals is None else marginals.T, statistics)
+
+    def sample(self, potentials: Potentials, given: State, lanes: int, key: Key) -> State:
+        """`given` has one lane, or `lanes` of them."""
+        rng, completions = key.generator(), self._completions(given)
+        chosen = lane = np.arange(lanes) % given.lanes
+        if self.lists:
+            ends = self._shares(potentials, completions)[1].cumsum()
+            tops = ends[completions.starts[1:] - 1]
+            chosen = np.searchsorted(ends, tops[lane] - np.diff(tops, prepend=0)[lane] * rng.random(lanes))
+        return State.join(
+            [self._pick(potentials, completions.take(chosen[cut]), rng) for cut in self._cuts(lanes)]
+        )
+
+    def maximise(self, potentials: Potentials, given: State) -> State:
+        completions = self._completions(given)
+        chosen = np.arange(given.lanes)
+        if self.lists:
+            best = parallel_map(
+                lambda cut: potentials.score(self._pick(potentials, completions.take(cut)))[0],
+                self._cuts(completions.count),
+            )
+            chosen = np.lexsort((-np.concatenate(best), completions.owner))[completions.starts[:-1]]
+        return State.join(
+            [self._pick(potentials, completions.take(chosen[cut])) for cut in self._cuts(given.lanes)]
+        )
+
+    def _pick(self, potentials: Potentials, state: State, rng: np.random.Generator | None = None) -> State:
+        """Fill in the independent set with draws, or else with its most probable levels."""
+        layout, soft, codes = potentials.layout, self.soften(potentials, state).soft, state.codes.copy()
+        for run in layout.runs(self._stretch) if soft is not None else ():
+            chances = layout.by_level(soft, run)
+            if rng:
+                chances = chances.cumsum(1)
+                chances = chances > chances[:, -1:] * rng.random(chances[:, :1].shape)
+            np.copyto(codes[run], chances.argmax(1), "unsafe", codes[run] < 0)
+        return State(codes, state.reals)
+
+
+@dataclass(frozen=True, eq=False)
+class _Completions:
+    """Every way to fill in each lane's unknown cells among the `listed` variables, lane after lane."""
+
+    state: State
+    listed: np.ndarray
+    radix: np.ndarray  # [listed variable, lane]
+
+    @cached_property
+    def starts(self) -> np.ndarray:
+        return np.append(0, self.radix.prod(0, dtype=np.int64).cumsum())
+
+    @property
+    def count(self) -> int:
+        return int(self.starts[-1])
+
+    @cached_property
+    def owner(self) -> np.ndarray:
+        return np.repeat(np.arange(self.state.lanes), np.diff(self.starts))
+
+    def take(self, numbers: slice | np.ndarray) -> State:
+        if isinstance(numbers, slice) and self.count * len(self.state.codes) <= 64 * _CELLS:
+            return self.state.derived(
+                (self, numbers.start), lambda: self.take(np.arange(numbers.start, numbers.stop))
+            )
+        numbers = np.arange(numbers.start, numbers.stop) if isinstance(numbers, slice) else numbers
+        owner = self.owner[numbers]
+        state, rest = self.state.take(owner), numbers - self.starts[owner]
+        for variable, radix in zip(self.listed, self.radix[:, owner], strict=True):
+            rest, level = np.divmod(rest, radix)
+            state.codes[variable] = np.maximum(state.codes[variable], level)
+        return state
+
+
+def _independent(structure: Structure, worth: np.ndarray) -> np.ndarray:
+    """A mask of variables of much `worth`, no two of which share a clique."""
+    chosen = worth > 0
+    if not chosen.any():
+        return chosen
+    for block in structure.blocks:
+        if isinstance(block, Pairs):
+            left, right = block.left.variables, block.right.variables
+            if block.within:
+                chosen[left] &= np.arange(left.stop - left.start) == (worth * chosen)[left].argmax()
+            else:
+                chosen[min(left, right, key=lambda side: worth[side] @ chosen[side])] = False
+    scopes = [
+        block.scopes for block in structure.blocks if not isinstance(block, Pairs) and len(block.shape) > 1
+    ]
+    rivalry = sum(
+        (
+            np.bincount(
+                s.ravel(),
+                ((worth * chosen)[s].sum(1, keepdims=True) - (worth * chosen)[s]).ravel(),
+                len(worth),
+            )
+            for s in scopes
+        ),
+        0 * worth,
+    )
+    rank = np.argsort(np.argsort(worth / (worth + rivalry + 1e-300), kind="stable"))
+    for scope in scopes:
+        ranks = np.where(chosen[scope], rank[scope], -1)
+        chosen[scope[ranks < ranks.max(1, keepdims=True)]] = False
+    return chosen

@@ -1,0 +1,242 @@
+"""Gibbs sweeps, as a short list of stages that is found from the graph."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations
+from math import prod
+
+import numpy as np
+
+from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import Layout, State
+from mrfdsl.family.structure import Block, Potentials, Structure
+from mrfdsl.family.tables import Tables
+from mrfdsl.inference.keys import Key
+from mrfdsl.resources import parallel_map, spans
+
+FORBIDDEN = 1e30  # stands for infinity in float32 logits, whose differences must stay numbers
+_TILE = 32
+_TASK = 1_000_000  # table entries that are worth handing to a thread
+
+
+@dataclass(frozen=True, eq=False)
+class Heat:
+    """Lane l is drawn from exp(β_l score + (1 − β_l) Σ_v base[v, level]).
+
+    A broken constraint costs `softness` in the score. Below FORBIDDEN, chains can cross forbidden states.
+    """
+
+    beta: np.ndarray
+    base: np.ndarray | None = None  # [column], or [column, lane]
+    softness: float = FORBIDDEN
+
+
+@dataclass(frozen=True, eq=False)
+class Sweeper:
+    """A block with one foot in a stage gives it a bias. All that lies inside a stage goes to one kernel.
+
+    So a lattice is one stage, with all its sweeps inside that kernel, and an RBM is two matrix products.
+    """
+
+    structure: Structure
+
+    @staticmethod
+    def of(structure: Structure) -> Sweeper:
+        return structure.derived(Sweeper, lambda: Sweeper(structure))
+
+    @cached_property
+    def outer(self) -> list[Block]:
+        """The blocks that act through their field."""
+        return [
+            block
+            for block in self.structure.blocks
+            if (block.gain is not None if isinstance(block, Tables) else not block.within or block.left.real)
+        ]
+
+    @cached_property
+    def inner(self) -> list[Tables]:
+        return [
+            t
+            for block in self.structure.blocks
+            if block not in self.outer
+            for t in block.tabulated
+            if t.shape
+        ]
+
+    @cached_property
+    def stages(self) -> list[np.ndarray]:
+        """Masks of discrete variables, such that no outer block joins two in one stage."""
+        layout = self.structure.layout
+        marks = [np.zeros(layout.variables, int)]
+        for block in self.outer:
+            if isinstance(block, Pairs):
+                marks.append(np.zeros(layout.variables, int))
+                marks[-1][block.left.variables] = 1
+            elif len(block.shape) > 1:
+                marks.append(colours(layout.variables, [block.scopes]))
+        stage = (
+            np.unique(np.column_stack(marks)[: layout.discrete], axis=0, return_inverse=True)[1]
+            if len(marks) > 1
+            else marks[0][: layout.discrete]
+        )
+        masks = [
+            np.append(stage == number, np.zeros(layout.reals, bool))
+            for number in range(stage.max(initial=-1) + 1)
+        ]
+        return sorted(masks, key=lambda mask: mask.argmax())
+
+    @cached_property
+    def _orders(self) -> list[np.ndarray]:
+        return [np.flatnonzero(mask).astype(np.uint32) for mask in self.stages]
+
+    @cached_property
+    def _links(self) -> tuple[np.ndarray, ...]:
+        """`first`, `starts`, `reach` and `neighbours` of `kernels.gibbs.sweep`."""
+        owners, starts, counts, others, at = (
+            [np.empty(0, np.int32)],
+            [np.empty(0, int)],
+            [np.empty(0, int)],
+            [np.empty(0, np.int32)],
+            0,
+        )
+        for block in self.inner:
+            for place, levels in enumerate(block.shape):
+                size = prod(block.shape) // (2 if levels == 2 else 1)
+                owners.append(block.scopes[:, place])
+                starts.append(at + block.which.astype(np.int64) * size)
+                counts.append(np.full(len(block.which), len(block.shape) - 1))
+                others.append(np.delete(block.scopes, place, 1).ravel())
+                at += block.map.shape[0] * size
+        owner, start, count, other = map(np.concatenate, (owners, starts, counts, others))
+        order = np.argsort(owner, kind="stable")
+        first = np.append(0, np.bincount(owner, minlength=self.structure.layout.discrete).cumsum())
+        reach = np.append(0, count[order].cumsum())
+        neighbours = other[
+            np.repeat((count.cumsum() - count)[order] - reach[:-1], count[order]) + np.arange(reach[-1])
+        ]
+        return (
+            first.astype(np.uint64),
+            start[order].astype(np.uint64),
+            reach.astype(np.uint64),
+            neighbours.astype(np.uint32),
+        )
+
+    def _conditional_tables(self, potentials: Potentials, softness: float) -> np.ndarray:
+        """Each inner table once for each of its places, as `[level there, state of the others]`."""
+        pieces = [np.empty(0, np.float32)]
+        for block, tables in zip(self.inner, potentials.tables(self.inner), strict=True):
+            finite = tables if block.map.finite else np.where(tables == -np.inf, -softness, tables)
+            for place, levels in enumerate(block.shape):
+                turned = finite.transpose(
+                    0, place + 1, *(p + 1 for p in range(len(block.shape)) if p != place)
+                )
+                pieces.append(
+                    (
+                        turned[:, 1] - turned[:, 0] if levels == 2 else turned - turned.max(1, keepdims=True)
+                    ).ravel()
+                )
+        return np.concatenate(pieces, dtype=np.float32)
+
+    def run(
+        self,
+        potentials: Potentials,
+        state: State,
+        sweeps: int,
+        key: Key,
+        given: State | None = None,
+        heat: Heat | None = None,
+        metropolis: bool = False,
+        stages: Sequence[int] | None = None,
+    ) -> State:
+        """`state` after some sweeps over the cells that `given`, which has the same lanes, does not know."""
+        codes, reals = state.codes.copy(), state.reals
+        turns = range(len(self.stages)) if stages is None else stages
+        turns = [turn for turn in turns if given is None or not given.known[self.stages[turn]].all()]
+        together = sweeps if len(turns) == 1 and not self.structure.layout.reals else 1
+        for sweep in range(0, sweeps, max(together, 1)):
+            for turn in turns:
+                self._update(
+                    potentials,
+                    State(codes, reals),
+                    turn,
+                    together,
+                    key / f"{sweep}/{turn}",
+                    given,
+                    heat,
+                    metropolis,
+                )
+        return State(codes, reals)
+
+    def _update(
+        self,
+        potentials: Potentials,
+        state: State,
+        turn: int,
+        sweeps: int,
+        key: Key,
+        given: State | None,
+        heat: Heat | None,
+        metropolis: bool,
+    ) -> None:
+        from mrfdsl.kernels.gibbs import sweep
+
+        layout, softness, order = (
+            self.structure.layout,
+            heat.softness if heat else FORBIDDEN,
+            self._orders[turn],
+        )
+        tables = potentials.derived((self, softness), lambda: self._conditional_tables(potentials, softness))
+        beta = np.ones(state.lanes, np.float32) if heat is None else heat.beta.astype(np.float32)
+        bias = (
+            potentials.field(state, self.stages[turn], self.outer)[: layout.columns] if self.outer else None
+        )
+        if heat and bias is not None:
+            bias *= beta
+        if heat and heat.base is not None:
+            bias = (0 if bias is None else bias) + heat.base.reshape(layout.columns, -1) * (1 - beta)
+        arguments = (
+            state.codes,
+            state.codes[:0] if given is None else given.codes,
+            order,
+            layout.levels,
+            layout.offsets,
+            *self._links,
+            tables,
+            np.empty((0, 0), np.float32) if bias is None else bias.astype(np.float32, copy=False),
+            beta,
+            np.uint64(key.bits),
+            sweeps,
+            metropolis,
+        )
+        work = sweeps * _TILE * (len(self._links[1]) + 4 * layout.columns) * len(order) // layout.discrete
+        parallel_map(
+            lambda lanes: sweep(*arguments, lanes.start, lanes.stop),
+            spans(state.lanes, _TILE * (1 + _TASK // work)),
+        )
+
+
+def random_state(layout: Layout, lanes: int, key: Key) -> State:
+    """Uniform levels, and standard normal values."""
+    rng = key.generator()
+    codes = rng.integers(
+        layout.levels.max(initial=1) if len(layout.runs()) < 2 else layout.levels[:, None],
+        size=(layout.discrete, lanes),
+        dtype=layout.code_type,
+    )
+    return State(codes, rng.standard_normal((layout.reals, lanes)))
+
+
+def colours(variables: int, scopes: Sequence[np.ndarray]) -> np.ndarray:
+    """A colour for each variable, such that no scope has one twice."""
+    import networkx as nx
+
+    graph = nx.Graph()
+    for group in scopes:
+        for two in combinations(range(group.shape[1]), 2):
+            graph.add_edges_from(group[:, two].tolist())
+    found, colour = nx.greedy_color(graph), np.zeros(variables, int)
+    colour[list(found)] = list(found.values())
+    return colour
