@@ -1,1 +1,23 @@
-"""Reading files, frames and arrays into the arrays that a model declares."""
+"""Reading files, frames and arrays into the arrays that a model declares.
+
+Every source becomes a `Table` or a list of `Examples`. Either is arranged into a `Layout`, which
+holds the raw cells of each slot, and those are coded once, by the model's domains.
+"""
+
+from mrfdsl.data.names import EXAMPLE_COLUMN, cell_names, column_names
+from mrfdsl.data.options import DataOptions, split_names
+from mrfdsl.data.reading import Origin, Reading, read
+from mrfdsl.data.writing import Columns, write_csv
+
+__all__ = [
+    "EXAMPLE_COLUMN",
+    "Columns",
+    "DataOptions",
+    "Origin",
+    "Reading",
+    "cell_names",
+    "column_names",
+    "read",
+    "split_names",
+    "write_csv",
+]
