@@ -89,7 +89,7 @@ def _unpadded(text: str, separator: str) -> str:
 
 
 def _squared(text: str, separator: str) -> tuple[str, int, dict[int, str]]:
-    """The text with the lines above the first full one brought to the table's width; the width; those lines."""
+    """The text with the lines above the first full one brought to its width; that width; those lines."""
     lines = _head(text)
     rows = {at: row for at, line in enumerate(lines) if "".join(row := _cells(line, separator)).strip()}
     width = _usual_width(list(rows.values()))
@@ -101,7 +101,7 @@ def _squared(text: str, separator: str) -> tuple[str, int, dict[int, str]]:
     )
     top = io.StringIO()
     csv.writer(top, delimiter=separator, lineterminator="\n").writerows(
-        _fitted(rows.get(at, []), lines[at], width, row_names) for at in range(start)
+        _fitted(rows.get(at, []), lines[at], width, row_names and at == start - 1) for at in range(start)
     )
     rest = text[sum(len(line) + 1 for line in lines[:start]) :]
     return top.getvalue() + rest, width, {at + 1: lines[at] for at in range(start)}

@@ -113,8 +113,8 @@ def _text_format(text: str, request: Request) -> str:
         return "fasta"
     if _SVMLIGHT_LINE.fullmatch(next((line for line in lines if not line.startswith("#")), "")):
         return "svmlight"
-    if request.remembered.format in TOKENS:
-        return request.remembered.format
+    if request.remembered.format in TOKENS or (request.remembered.format == "aln" and "," not in head):
+        return str(request.remembered.format)
     if request.schema.rows and not request.options.group:
         if (
             request.options.names

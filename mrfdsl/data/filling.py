@@ -1,6 +1,6 @@
 """Putting predictions back into the kind of thing that was passed as data."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,16 @@ from mrfdsl.data.layout import Layout
 from mrfdsl.data.names import EXAMPLE_COLUMN, cell_names, column_names
 from mrfdsl.data.records import Examples, Table
 from mrfdsl.data.request import Request, common_elements
-from mrfdsl.data.sources import holds_examples, is_frame, is_list, is_pair, is_path, is_sentences, is_single
+from mrfdsl.data.sources import (
+    eager_frame,
+    holds_examples,
+    is_frame,
+    is_list,
+    is_pair,
+    is_path,
+    is_sentences,
+    is_single,
+)
 from mrfdsl.data.writing import Columns
 
 Arrays = Mapping[Any, Any]
@@ -89,11 +98,7 @@ def _table_columns(whole: Table, layout: Layout, values: Arrays) -> dict[Any, np
 
 
 def _file_columns(whole: Table, layout: Layout, new: Arrays) -> Columns:
-    own = {
-        name: cells.raw()
-        for name, cells in zip(whole.names, whole.columns, strict=True)
-        if isinstance(cells, Cells)
-    }
+    own = whole.raw()
     if whole.groups is not None and layout.own_sets:
         own = {EXAMPLE_COLUMN: whole.groups + 1} | own
     names: dict[Any, str] = {}
@@ -127,11 +132,7 @@ def _array(whole: Table, request: Request, new: Arrays, shape: tuple[int, ...]) 
             if slot.name in new
             else _answer({n: a[0] if single else a for n, a in new.items()})
         )
-    own = {
-        name: cells.raw()
-        for name, cells in zip(whole.names, whole.columns, strict=True)
-        if isinstance(cells, Cells)
-    }
+    own = whole.raw()
     if not new.keys() & own.keys():
         return _answer(new)
     columns = list({**own, **new}.values())
@@ -145,24 +146,24 @@ def _answer(arrays: Arrays) -> Any:
 def _into(item: Any, arrays: Arrays, slots: Arrays) -> Any:
     """A copy of a mapping or frame with these arrays; in place of a bare array, those of the slots."""
     if isinstance(item, Mapping):
-        keys = {str(key).strip(): key for key in item}
-        return {**item, **{keys.get(name, name): array for name, array in arrays.items()}}
+        return {**item, **_spelled_as(item, arrays)}
     if not is_frame(item):
         return _answer({name: array for name, array in arrays.items() if name in slots})
     import narwhals as nw
 
-    frame = nw.from_native(item)
-    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
-    keys: dict[str, Any] = {str(key).strip(): key for key in frame.columns}
+    frame = eager_frame(item)
     series = [
         nw.new_series(
-            keys.get(str(name), name),
-            array if array.dtype.kind in "biuf" else _uniform(array),
-            backend=frame.implementation,
+            name, array if array.dtype.kind in "biuf" else _uniform(array), backend=frame.implementation
         )
-        for name, array in arrays.items()
+        for name, array in _spelled_as(frame.columns, arrays).items()
     ]
     return frame.with_columns(series).to_native()
+
+
+def _spelled_as(keys: Iterable[Any], arrays: Arrays) -> dict[Any, Any]:
+    spelling = {str(key).strip(): key for key in keys}
+    return {spelling.get(str(name), name): array for name, array in arrays.items()}
 
 
 def _uniform(array: np.ndarray) -> list[Any]:

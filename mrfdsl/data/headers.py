@@ -79,7 +79,9 @@ def _refuse_repeated_header(table: Table, columns: list[Any], header: int) -> No
 
 def _header_row(grid: Table, top: list[list[str]], request: Request) -> int | None:
     # A header has more filled cells than any title above it.
-    counts = [sum(map(bool, row)) for row in top]
+    counts = [
+        1 if _stands_apart(grid, at, row, request) else sum(map(bool, row)) for at, row in enumerate(top)
+    ]
     candidates = [at for at, count in enumerate(counts) if count > max(counts[:at], default=0)]
     if (names := request.explicit.names) is not None:
         wanted = sorted(map(fold, names))
@@ -99,6 +101,13 @@ def _header_row(grid: Table, top: list[list[str]], request: Request) -> int | No
         raise _doubt(grid, best, top[best])
     first_full = next((at for at in candidates if all(top[at][1:])), candidates[-1])
     return next((at for at in (first_full, 0) if _is_header(grid, at, top[at], request)), None)
+
+
+def _stands_apart(grid: Table, at: int, row: list[str], request: Request) -> bool:
+    """Whether a first row is prose with a blank line below it: a title, though its commas cut it into cells."""
+    lines = grid.places.marks[grid.kept[:3]]
+    apart = at == 0 and len(lines) == 3 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
+    return apart and " " in row[0] and not any(request.is_known(c) or _is_legal(c, request) for c in row)
 
 
 def _is_legal(text: str, request: Request) -> bool:

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
+from itertools import chain, product
 
 from mrfdsl.data.schema import Element, Label
 
@@ -30,7 +30,7 @@ def bare_labels(axes: Sequence[Elements]) -> list[Label]:
 def column_names(arrays: Mapping[str, Sequence[Elements]]) -> dict[str, list[str]]:
     """The header under which to write each array: its text labels, unless a reader could mistake them."""
     bare = {name: bare_labels(axes) for name, axes in arrays.items()}
-    uses = Counter(fold(label) for labels in (*bare.values(), [*arrays]) for label in labels)
+    uses = Counter(map(fold, chain(arrays, *bare.values())))
     return {
         name: list(map(str, bare[name]))
         if bare[name] and all(isinstance(b, str) and b.strip() and uses[fold(b)] == 1 for b in bare[name])

@@ -96,6 +96,10 @@ class Table(Records):
         places = Places(self.places.source, unit, part=part, starts=np.cumsum([0, *lengths]))
         return replace(self, places=places, groups=np.repeat(np.arange(len(lengths)), lengths))
 
+    def raw(self) -> dict[Any, np.ndarray]:
+        """The dense columns, as the source had them."""
+        return {n: c.raw() for n, c in zip(self.names, self.columns, strict=True) if isinstance(c, Cells)}
+
     def starts(self) -> np.ndarray:
         """Where each example starts, and the last one ends."""
         if self.groups is None:

@@ -1,5 +1,6 @@
 """One call of `read`: the model's needs and the options, with what every reader derives from them."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +12,8 @@ from mrfdsl.data.schema import Axis, Label, Schema, Slot, Vocabulary
 from mrfdsl.errors import DataError, listing
 
 Sets = Mapping[str, tuple[Label, ...]]
+
+_CELL = re.compile(r"([^\[\]]+)\[[^\[\]]+\]")
 
 
 def varies(axis: Axis) -> bool:
@@ -90,8 +93,10 @@ class Request:
 
     def is_known(self, name: str) -> bool:
         key = fold(name)
-        array = key.endswith("]") and any(key.startswith(f"{fold(s.name)}[") for s in self.schema.slots)
-        return array or key in self.known_names
+        cell = _CELL.fullmatch(key)
+        return key in self.known_names or bool(
+            cell and any(cell[1] == fold(s.name) for s in self.schema.slots)
+        )
 
     def names_for(self, width: int, source: str) -> tuple[str, ...] | None:
         """The --names of `width` columns. Later data may lack the variables, or what training left aside."""

@@ -12,7 +12,7 @@ from mrfdsl.data.examples import arities, graph_entries, is_graph
 from mrfdsl.data.files import read_file
 from mrfdsl.data.names import counted
 from mrfdsl.data.records import Examples, Places, Table, table_of
-from mrfdsl.data.request import Request, common_axes, common_elements, has_axis, varies
+from mrfdsl.data.request import Request, common_axes, common_elements, varies
 from mrfdsl.data.tokens import sentence_table
 from mrfdsl.errors import DataError, OptionError
 
@@ -63,10 +63,7 @@ def load(data: Any, request: Request) -> Table | Examples:
         raise OptionError("--focus and --reweight are for alignment files.")
     records = _records(data, request, source)
     if isinstance(records, Table) and request.schema.open_sets:
-        entries = {
-            str(n): c.raw() for n, c in zip(records.names, records.columns, strict=True) if hasattr(c, "raw")
-        }
-        records = _examples([entries], source)
+        records = _examples([{str(name): array for name, array in records.raw().items()}], source)
     if not len(records):
         raise DataError(f"There are no rows in {source}.")
     return records
@@ -93,6 +90,8 @@ def _records(data: Any, request: Request, source: str) -> Table | Examples:
         return _from_mapping(data, request, source)
     if is_list(data) and len(data) and holds_examples(data, request):
         return _from_list(data, request, source)
+    if is_list(data) and not len(data):
+        return _examples([], source)
     if not rank(data):
         raise DataError(
             f"A value of type {type(data).__name__} is not data. Pass a path, a data frame, an array, "
@@ -111,17 +110,20 @@ def holds_examples(items: Sequence[Any], request: Request) -> bool:
     )
 
 
-def frame_columns(frame: Any) -> dict[Any, np.ndarray]:
+def eager_frame(native: Any) -> Any:
     import narwhals as nw
 
     try:
-        frame = nw.from_native(frame)
-        columns = (frame.collect() if isinstance(frame, nw.LazyFrame) else frame).iter_columns()
+        frame = nw.from_native(native)
     except (TypeError, ValueError) as error:
         raise DataError(f"The data frame cannot be read: {error}") from None
+    return frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+
+
+def frame_columns(frame: Any) -> dict[Any, np.ndarray]:
     return {
         column.name: column.to_numpy() if column.dtype.is_numeric() else _objects(column.to_list())
-        for column in columns
+        for column in eager_frame(frame).iter_columns()
     }
 
 
@@ -183,7 +185,7 @@ def _is_long_table(entries: Mapping[str, Any], request: Request) -> bool:
         rank(entries[slot.name]) == 1 + len(common_axes(slot))
         and sum(map(varies, slot.axes)) == (1 if slot.axes and varies(slot.axes[0]) else 0)
         for slot in request.schema.slots
-        if slot.name in entries and (has_axis(slot, "rows") or rank(entries[slot.name]) > 1 or slot.axes)
+        if slot.name in entries
     )
 
 
