@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import sys
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Number
@@ -31,7 +32,7 @@ def label_of(value: Any, verbatim: bool = False) -> Label | None:
     if isinstance(value, str):
         if verbatim:
             return int(value) if _PLAIN_INTEGER.fullmatch(value) else value
-        text = value.strip()
+        text = unicodedata.normalize("NFC", value.strip())
         if not NUMBER.fullmatch(text) or math.isinf(value := float(text)):
             return text
         if text.lstrip("+-").isdigit():

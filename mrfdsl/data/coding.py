@@ -11,9 +11,11 @@ import numpy as np
 from mrfdsl.data.cells import Cells, label_of
 from mrfdsl.data.names import fold, unambiguous
 from mrfdsl.data.schema import MISSING, UNSEEN, Label
+from mrfdsl.resources import spans
 
 Missing = frozenset[Label | None]
 
+_PARSED_AT_ONCE = 256
 _BITS = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
@@ -75,13 +77,18 @@ def numbers(cells: Cells, missing: Missing) -> np.ndarray:
     if cells.values is None:
         result = cells.array.astype(float)
     else:
-        result = _parsed(cells.values, missing)[cells.array]
+        parts = [_parsed(cells.values[span], missing) for span in spans(len(cells.values), _PARSED_AT_ONCE)]
+        result = np.concatenate([[], *parts])[cells.array]
     if codes := [token for token in missing if isinstance(token, int | float)]:
         result[np.isin(result, codes)] = np.nan
     return result
 
 
 def _parsed(values: Sequence[Any], missing: Missing) -> np.ndarray:
+    with suppress(TypeError, ValueError):  # text that is all plain numbers needs no loop
+        if "_" not in "".join(values) and np.isfinite(plain := np.array(values, float)).all():
+            return plain
+
     def number(value: Any) -> float:
         with suppress(TypeError, ValueError, OverflowError):
             if (result := float(value)) == result and "_" not in str(value):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfdsl.data.cells import array_of, column_of, joined, label_array, label_of
+from mrfdsl.data.cells import array_of, column_of, is_sparse, joined, label_array, label_of
 from mrfdsl.data.layout import Block, Layout, own_axes_first
 from mrfdsl.data.names import counted, quoted
 from mrfdsl.data.records import Examples
@@ -139,7 +139,11 @@ def _given_set(name: str, value: Any, arity: int, where: str) -> _Set:
         value = list(value.nodes if arity == 1 else value.edges())
     if arity == 1 and isinstance(value, int) and value >= 0:
         return _Set(value, basis)
-    items = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else None
+    items = (
+        list(value)
+        if isinstance(value, Iterable) and not (isinstance(value, str) or is_sparse(value))
+        else None
+    )
     if items is None or (arity > 1 and not all(hasattr(i, "__len__") and len(i) == arity for i in items)):
         form = "a count, a list of labels" if arity == 1 else f"a list of tuples of {arity}"
         raise DataError(f"{where}: the set '{name}' must be {form} or a graph, not {quoted(value)}.")

@@ -51,7 +51,7 @@ def headed_table(columns: list[Cells], places: Places, request: Request) -> Tabl
 
 def _filled(cells: Cells) -> np.ndarray:
     values, positions = cells.distinct()
-    return np.array([bool(str(value).strip()) for value in values])[positions]
+    return np.fromiter(map(bool, map(str.strip, map(str, values))), bool, len(values))[positions]
 
 
 def _texts(grid: Table, row: int) -> list[str]:
@@ -104,7 +104,7 @@ def _header_row(grid: Table, top: list[list[str]], request: Request) -> int | No
 
 
 def _stands_apart(grid: Table, at: int, row: list[str], request: Request) -> bool:
-    """Whether a first row is prose with a blank line below it: a title, though its commas cut it into cells."""
+    """Whether a first row is prose above a blank line: a title, though its commas cut it into cells."""
     lines = grid.places.marks[grid.kept[:3]]
     apart = at == 0 and len(lines) == 3 and lines[1] - lines[0] > 1 == lines[2] - lines[1]
     return apart and " " in row[0] and not any(request.is_known(c) or _is_legal(c, request) for c in row)

@@ -14,7 +14,7 @@ from mrfdsl.data.names import counted
 from mrfdsl.data.records import Examples, Places, Table, table_of
 from mrfdsl.data.request import Request, common_axes, common_elements, varies
 from mrfdsl.data.tokens import sentence_table
-from mrfdsl.errors import DataError, OptionError
+from mrfdsl.errors import DataError, OptionError, listing
 
 
 def is_path(data: Any) -> bool:
@@ -196,7 +196,9 @@ def _from_mapping(entries: Mapping[str, Any], request: Request, source: str) -> 
     if single and own:
         return _examples([entries], source)
     if single:
-        return _table({name: array_of(value, f"'{name}'")[None] for name, value in entries.items()}, source)
+        return _table(
+            {name: cells_of(value, f"'{name}'").raw()[None] for name, value in entries.items()}, source
+        )
     # What has no axis for the sample is common to all the examples.
     ranks = {slot.name: len(slot.axes) for slot in request.schema.slots if own or slot.role == "const"}
     each = {n: v for n, v in entries.items() if n not in own and rank(v) > ranks.get(n, 0)}
@@ -208,10 +210,14 @@ def _from_mapping(entries: Mapping[str, Any], request: Request, source: str) -> 
     if len(set(counts.values())) > 1:
         sizes = ", ".join(f"'{name}' has {counted(size, 'example')}" for name, size in counts.items())
         raise DataError(f"In {source}, {sizes}. Give them all the same number.")
+    each = {n: v if is_list(v) else cells_of(v, f"'{n}'").raw() for n, v in each.items()}
     return _examples([{**entries, **{n: v[at] for n, v in each.items()}} for at in range(count)], source)
 
 
 def _from_list(items: Sequence[Any], request: Request, source: str) -> Table | Examples:
+    if len({isinstance(item, Mapping) for item in items}) > 1:
+        kinds = listing(sorted({type(item).__name__ for item in items}))
+        raise DataError(f"The list of examples mixes {kinds}. Pass examples of one kind.")
     entries = [_entries(item, request, source) for item in items]
     first, schema = entries[0], request.schema
     if not schema.open_sets and not any(map(rank, first.values())) and not is_graph(items[0]):
