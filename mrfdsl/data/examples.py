@@ -144,13 +144,17 @@ def _given_set(name: str, value: Any, arity: int, where: str) -> _Set:
         if isinstance(value, Iterable) and not (isinstance(value, str) or is_sparse(value))
         else None
     )
-    if items is None or (arity > 1 and not all(hasattr(i, "__len__") and len(i) == arity for i in items)):
+    if items is None or (arity > 1 and not all(_is_tuple(i, arity) for i in items)):
         form = "a count, a list of labels" if arity == 1 else f"a list of tuples of {arity}"
         raise DataError(f"{where}: the set '{name}' must be {form} or a graph, not {quoted(value)}.")
     members = [tuple(map(_member, item)) if arity > 1 else (_member(item),) for item in items]
     if len(set(members)) < len(members):
         raise DataError(f"{where}: the set '{name}' has an element twice. List each once.")
     return _Set(len(members), basis, members, unordered)
+
+
+def _is_tuple(item: Any, arity: int) -> bool:
+    return len(item) == arity if isinstance(item, list | tuple) else getattr(item, "shape", ()) == (arity,)
 
 
 def _member(value: Any) -> Any:

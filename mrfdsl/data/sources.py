@@ -197,7 +197,7 @@ def _from_mapping(entries: Mapping[str, Any], request: Request, source: str) -> 
         return _examples([entries], source)
     if single:
         return _table(
-            {name: cells_of(value, f"'{name}'").raw()[None] for name, value in entries.items()}, source
+            {name: cells_of(value, f"'{name}'")[None].raw() for name, value in entries.items()}, source
         )
     # What has no axis for the sample is common to all the examples.
     ranks = {slot.name: len(slot.axes) for slot in request.schema.slots if own or slot.role == "const"}

@@ -60,6 +60,7 @@ GRID = wide(var("x", BIT, fixed(0, 1), fixed(0, 1, 2)))
         ([["b", 5], ["a", 300]], items("levels"), {}, [1, 0, 0, 1]),
         ({"x": [[0, 1], [7, 7]], "n": [1, 0]}, items(BIT), {"weights": "n"}, [0, 1]),
         ({"x": [0, 1]}, items(BIT), {}, [0, 1]),
+        ({"x": "yes"}, wide(var("x", BIT)), {}, [1]),
         *(
             (np.eye(2, 3).reshape(shape), GRID, {}, [1, 0, 0, 0, 1, 0])
             for shape in [(2, 3), (1, 6), (1, 2, 3)]
