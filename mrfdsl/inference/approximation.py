@@ -1,0 +1,99 @@
+"""The best approximation for each kind of model and question."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials, Structure
+from mrfdsl.inference.chains import trapping
+from mrfdsl.inference.diagnostics import MOST_ERROR
+from mrfdsl.inference.effort import SAMPLING_BUDGET, sweep_cost
+from mrfdsl.inference.engine import Draws, Expectation, Want
+from mrfdsl.inference.feasibility import constraints
+from mrfdsl.inference.loopy import Loopy, suits_propagation
+from mrfdsl.inference.mean_field import MeanField
+from mrfdsl.inference.options import Method
+from mrfdsl.inference.samplers import SAMPLERS, Sampling, can_temper, estimate, with_log_z
+from mrfdsl.inference.search import best, cooled
+
+_LOG_Z_BUDGET = 12 * SAMPLING_BUDGET  # a likelihood that is compared across models is worth minutes
+_LEAST_SWEEPS, _LEAST_CHAINS = 256, 32  # a model on which these are too dear is not sampled
+_LEAST_AGREEING = 3  # independent searches that must reach the best score
+
+
+def engine_named(structure: Structure, method: Method) -> Loopy | MeanField | Sampling:
+    if method.name in SAMPLERS:
+        return Sampling(method)
+    return Loopy.of(structure, method) if method.name == "bp" else MeanField(method.max_iter, method.tol)
+
+
+def cheapest(structure: Structure, method: Method) -> Method:
+    """BP for plain tables, and mean field for dense matrices, where it is a few products."""
+    return replace(method, name="bp" if suits_propagation(structure) else "mean-field")
+
+
+def choose(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Method:
+    structure, given = batch.structure, batch.state
+    if given.lanes > 1 and want == Want.LOG_Z and not constraints(structure):
+        return replace(method, name="mean-field")
+    affordable = _LEAST_SWEEPS * sweep_cost(structure, _LEAST_CHAINS, 1) <= SAMPLING_BUDGET
+    if batch.weight.size > 1 or not affordable:
+        return cheapest(structure, method)
+    if want == Want.LOG_Z:
+        return replace(method, name="ais")
+    return replace(
+        method, name="tempering" if can_temper(structure) or trapping(potentials, given) else "gibbs"
+    )
+
+
+def by_name(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Expectation:
+    """The answer of one approximate method."""
+    if method.name not in SAMPLERS:
+        return engine_named(batch.structure, method).expect(potentials, batch, want | Want.LOG_Z)
+    if want == Want.LOG_Z and method.name in ("ais", "gibbs", "metropolis"):
+        return estimate(potentials, batch.state, replace(method, name="ais"), _LOG_Z_BUDGET).answer(
+            batch, want
+        )
+    found = estimate(potentials, batch.state, method)
+    if Want.LOG_Z in want or not found.sample.complete:
+        found = with_log_z(found, method)
+        found = replace(found, reliable=found.reliable and bool(np.all(found.std_error < MOST_ERROR)))
+    return found.answer(batch, want)
+
+
+def approximate(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Expectation:
+    """By the method that suits, with BP in reserve for when a sampler fails its diagnostics."""
+    chosen = choose(potentials, batch, want, method)
+    answer = by_name(potentials, batch, want, chosen)
+    if answer.reliable or chosen.name not in SAMPLERS or not suits_propagation(batch.structure):
+        return answer
+    reserve = by_name(potentials, batch, want, replace(method, name="bp"))
+    print("   BP", reserve.diagnostics)
+    return answer
+
+
+def searched(potentials: Potentials, given: State, method: Method) -> Draws:
+    """The best state from the method's own search, or from both max-product BP and annealing."""
+    structure, name, starts = potentials.structure, method.name, {}
+    if name == "mean-field":
+        soft = MeanField(method.max_iter, method.tol).soften(potentials, given)
+        starts[name] = _likeliest(potentials, soft)
+    elif name == "bp" or (name not in SAMPLERS and suits_propagation(structure)):
+        starts["bp"] = Loopy.of(structure, method).maximise(potentials, given)
+    if name not in ("bp", "mean-field"):
+        starts["annealing"] = cooled(potentials, given, method)
+    state, scores = best(potentials, given, list(starts.values()), method.key / "greedy")
+    agreeing = int(np.isclose(scores, scores.max(2, keepdims=True), 1e-9, 1e-6).sum(2).min())
+    diagnostics = {"searches": scores.shape[2], "agreeing": agreeing}
+    return Draws(state, "+".join(starts), False, agreeing >= _LEAST_AGREEING, diagnostics)
+
+
+def _likeliest(potentials: Potentials, soft: State) -> State:
+    layout, codes = potentials.layout, soft.codes.copy()
+    chances = soft.indicators(layout)
+    for run in layout.runs():
+        codes[run] = layout.by_level(chances, run).argmax(1)
+    return State(codes, soft.reals)

@@ -1,0 +1,37 @@
+"""What sampling costs, counted in operations, so that no choice depends on the machine or its load."""
+
+from collections.abc import Iterator
+
+from mrfdsl.family.structure import Structure
+from mrfdsl.inference.sweeps import Sweeper
+
+SAMPLING_BUDGET = 1.2e11  # operations that one question may cost: about 15 seconds of one core
+_CALL = 1e6  # what the interpreter adds to each pass over the lanes
+_CHEAP = 1e7  # operations in a sweep, below which more chains are worth having
+_TILE, _MOST_LANES = 32, 8192
+
+
+def sweep_cost(structure: Structure, lanes: int, scored: float = 0) -> float:
+    """The operations in a sweep of some lanes, if the share `scored` of sweeps also take the score."""
+    sweeper = Sweeper.of(structure)
+    outer = 12 * sum(block.work for block in sweeper.outer)
+    moving = sum(
+        len(block.scopes) * (1 + sum(levels if levels <= 2 else 3 * levels for levels in block.shape))
+        for block in sweeper.inner
+    )
+    scoring = 12 * sum(len(block.scopes) for block in sweeper.inner) + outer / 2
+    each = structure.layout.rows + outer + moving + scored * scoring
+    return each * -(-lanes // _TILE) * _TILE + _CALL * (scored + len(sweeper.outer))
+
+
+def cheap_lanes(structure: Structure) -> int:
+    """How many chains are about as quick as a few: a power of two, from one tile to `_MOST_LANES`."""
+    tiles = _CHEAP / (sweep_cost(structure, 2 * _TILE) - sweep_cost(structure, _TILE) + 1)
+    return min(_TILE << max(int(tiles).bit_length() - 1, 0), _MOST_LANES)
+
+
+def doubling(first: int, most: float) -> Iterator[int]:
+    """Lengths that double from about `first`, and add up to `most` at most. There are at least two."""
+    last = max(int(most / 2), 4)
+    halvings = max((last // first).bit_length() - 1, 1)
+    return (last >> halving for halving in range(halvings, -1, -1))
