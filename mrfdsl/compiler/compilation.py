@@ -26,7 +26,7 @@ from mrfdsl.language.syntax import ParamDecl
 from mrfdsl.resources import parallel_map, require_memory
 
 _SHARD = 30_000  # variables, where examples stand side by side
-_BYTES_PER_PARAMETER = 80  # θ, its gradient and an optimiser's memory
+BYTES_PER_PARAMETER = 80  # θ, its gradient and an optimiser's memory
 _MOST_KEYS = 2**56
 
 
@@ -67,9 +67,9 @@ class Compiled:
         grounds = _grounds(replace(self.binding, observations=observations))
         return parallel_map(lambda ground: _Draft.of(ground, self.parameters).shard(self.parameters), grounds)
 
-    def plain(self, ground: Ground) -> Structure:
-        """The same model with a table over the whole scope of each clique."""
-        return _Draft.of(ground, self.parameters, plain=True).structure(self.parameters)
+    def structure(self, ground: Ground, plain: bool = False) -> Structure:
+        """If `plain`, every clique is a table over its whole scope."""
+        return _Draft.of(ground, self.parameters, plain).structure(self.parameters)
 
     @cached_property
     def start(self) -> np.ndarray:
@@ -176,7 +176,7 @@ def declared_parameters(binding: Binding) -> dict[str, Parameter]:
                 )
             if not parameter.options.seen and not _has_uneven_levels(parameter, binding):
                 what = f"The {entries:,} ({_in_words(entries)}) entries of `{parameter.name}`"
-                require_memory(entries * _BYTES_PER_PARAMETER, what, "Use fewer variables or levels")
+                require_memory(entries * BYTES_PER_PARAMETER, what, "Use fewer variables or levels")
     return {parameter.name: parameter for parameter in sorted(found, key=lambda p: p.node.span.start)}
 
 

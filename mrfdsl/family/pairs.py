@@ -79,6 +79,12 @@ class Side:
         for rows, gain in self._rows:
             field[rows] += pull if gain == 1 else pull * gain
 
+    def variances(self, shares: np.ndarray, of_reals: np.ndarray) -> np.ndarray:
+        """Var φ, from the share of each level and the variance of each real variable."""
+        if self.real:
+            return of_reals[self._among_reals] * self._rows[0][1] ** 2
+        return sum(shares[rows] * gain**2 for rows, gain in self._rows) - self.read(shares) ** 2
+
     def dense(self, state: State, dtype: np.dtype) -> np.ndarray:
         """φ as `[column, lane]`."""
 

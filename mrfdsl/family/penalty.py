@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from mrfdsl.kernels.vectors import add_scaled, dot
+from mrfdsl.kernels.vectors import dot, scaled_sum
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Penalty:
 
     def add_ridge_gradient(self, theta: np.ndarray, gradient: np.ndarray, share: float = 1.0) -> None:
         for span, strength in self.ridges:
-            add_scaled(gradient[span], 2 * strength * share, theta[span])
+            scaled_sum(gradient[span], 2 * strength * share, theta[span], gradient[span])
 
     def curvature(self, size: int, dtype: type = np.float64) -> np.ndarray:
         """The diagonal of the Hessian of `ridge`."""

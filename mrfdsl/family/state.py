@@ -144,5 +144,10 @@ class State:
 
     @staticmethod
     def join(states: Sequence[State]) -> State:
-        """The lanes of several hard states, one after another."""
-        return State(np.hstack([s.codes for s in states]), np.hstack([s.reals for s in states]))
+        """The lanes of several states, one after another."""
+        soft, model = None, next((state.soft for state in states if state.soft is not None), None)
+        if model is not None:
+            soft = np.hstack(
+                [np.zeros((len(model), s.lanes), model.dtype) if s.soft is None else s.soft for s in states]
+            )
+        return State(np.hstack([s.codes for s in states]), np.hstack([s.reals for s in states]), soft)

@@ -11,12 +11,15 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.family.cache import Cache
+from mrfdsl.family.maps import Product
 from mrfdsl.family.network import Network
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.tables import Tables
 
 Block = Tables | Pairs
+
+_LARGE = 2000  # parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,16 @@ class Structure:
     def work(self) -> int:
         """Roughly the operations that a field costs in one lane."""
         return self.layout.rows + sum(block.work for block in self.blocks)
+
+    @property
+    def has_pairs(self) -> bool:
+        return any(isinstance(block, Pairs) for block in self.blocks)
+
+    @property
+    def precision(self) -> type:
+        """float32 for a model that is mostly large matrix products."""
+        products = self.has_pairs or any(isinstance(block.map, Product) for block in self.blocks)
+        return np.float32 if products and self.size >= _LARGE else np.float64
 
     @cached_property
     def tabulated(self) -> tuple[Tables, ...]:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
 import numpy as np
 from scipy import sparse
 
-from mrfdsl.family.curves import Curve
+from mrfdsl.family.curves import Curve, argument
 from mrfdsl.family.maps import Product, Sparse
 from mrfdsl.family.network import Factors
 from mrfdsl.family.state import Layout, State
@@ -71,6 +71,10 @@ class Tables:
     def members(self) -> np.ndarray:
         """All the variables of each clique, discrete and real."""
         return np.hstack([self.scopes, self.gain.reals + self.layout.discrete]) if self.gain else self.scopes
+
+    def scaled(self, numbers: np.ndarray) -> Tables:
+        """These cliques with `numbers[clique, 1]` for their gain."""
+        return replace(self, gain=Gain(Curve(argument(0), 0), self.scopes[:, :0], numbers))
 
     def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
         self._run(weights, state, self._whole, out, transpose=False)

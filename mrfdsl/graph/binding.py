@@ -284,6 +284,32 @@ class Binding:
 
     # What the data must supply
 
+    @property
+    def needs_data(self) -> bool:
+        """Whether the family cannot be compiled without any."""
+        schema, options = (
+            self.schema,
+            [
+                getattr(d, "options", None)
+                for d in (*self.program.declarations.values(), *self.program.cliques)
+            ],
+        )
+        open_slots = [
+            s for s in schema.slots if s.domain == "levels" and s.name not in self.vocabulary.levels
+        ]
+        supplied = [
+            d
+            for d in self.program.declarations.values()
+            if isinstance(d, SetDecl) and self._origin(SetRef(d.name))[1] != "fixed"
+        ]
+        return bool(
+            open_slots
+            or supplied
+            or schema.open_sets
+            or self.conditional
+            or any(o and o.seen for o in options)
+        )
+
     @cached_property
     def _counts(self) -> dict[str, SetExpr]:
         """The constants that are the size of an axis in each example."""

@@ -108,6 +108,10 @@ class Ground:
         ]
 
     @cached_property
+    def numbers(self) -> dict[str, int]:
+        return {name: variable for variable, name in enumerate(self.names)}
+
+    @cached_property
     def _owners(self) -> tuple[np.ndarray, list[Placed]]:
         return np.array([placed.span.stop for placed in self.arrays.values()]), list(self.arrays.values())
 

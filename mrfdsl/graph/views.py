@@ -92,6 +92,15 @@ def blanket(ground: Ground, variable: int) -> list[str]:
     ]
 
 
+def blankets(ground: Ground) -> dict[str, list[str]]:
+    """The blanket of every variable."""
+    found: dict[str, list[str]] = {name: [] for name in ground.names}
+    for a, b in markov_edges(ground).tolist():
+        found[ground.names[a]].append(ground.names[b])
+        found[ground.names[b]].append(ground.names[a])
+    return found
+
+
 def clique_names(ground: Ground, cliques: Cliques) -> list[str]:
     """The statement's name with the labels of each turn of its loops."""
     values = cliques.frame.indices.values()
