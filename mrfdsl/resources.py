@@ -2,12 +2,13 @@
 
 import os
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import TypeVar
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import psutil
 
@@ -24,6 +25,35 @@ _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _memory: ContextVar[int | None] = ContextVar("memory", default=None)
 
 
+class _OneBlasThread:
+    """Keeps BLAS's own threads out of the pool's way for as long as any job is running."""
+
+    def __init__(self) -> None:
+        self._lock, self._jobs = threading.Lock(), 0
+        self._limit: Any = None
+
+    @cached_property
+    def _libraries(self) -> Any:
+        import numpy  # noqa: F401  (its BLAS must be loaded to be found)
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            self._limit = self._limit if self._jobs else self._libraries.limit(limits=1, user_api="blas")
+            self._jobs += 1
+
+    def __exit__(self, *_: Any) -> None:
+        with self._lock:
+            self._jobs -= 1
+            if not self._jobs:
+                self._limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
+
+
 @contextmanager
 def limits(threads: int | None = None, max_memory: int | str | None = None) -> Iterator[None]:
     """Hold the work inside to `threads` threads and `max_memory` (bytes, or a size such as "4GB")."""
@@ -32,7 +62,8 @@ def limits(threads: int | None = None, max_memory: int | str | None = None) -> I
     budget = _memory.get() if max_memory is None else _parse_size(max_memory)
     outer_threads, outer_memory = _threads.set(threads or _threads.get()), _memory.set(budget)
     try:
-        yield
+        with _ONE_BLAS_THREAD:
+            yield
     finally:
         _threads.reset(outer_threads)
         _memory.reset(outer_memory)

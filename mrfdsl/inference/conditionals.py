@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfdsl.family.state import Layout
+from mrfdsl.family.state import Layout, State
 from mrfdsl.resources import parallel_map
 
 _CELLS = 1 << 17  # of a field: what one pass keeps in the cache
@@ -49,3 +49,23 @@ def covering(mask: np.ndarray) -> slice:
     """The shortest stretch that holds all the marked variables."""
     marked = np.flatnonzero(mask)
     return slice(int(marked[0]), int(marked[-1]) + 1) if len(marked) else slice(0, 0)
+
+
+def conditional_loss(layout: Layout, state: State, field: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """−Σ_v ln p(x_v | all the others), as `[part, lane]`. `field` becomes the gradient of its weighted sum."""
+    weight = weight.astype(field.dtype)
+
+    def of_run(run: slice) -> np.ndarray:
+        logits = layout.by_level(field, run)
+        variables, levels, lanes = logits.shape
+        own = (state.codes[run] + np.arange(0, variables * levels, levels)[:, None]) * lanes + np.arange(
+            lanes
+        )
+        flat = logits.reshape(-1)
+        chosen = flat[own]
+        losses = normalise(logits) - chosen
+        flat[own] -= 1
+        logits *= weight[layout.part[run], None] if layout.parts > 1 else weight
+        return layout.by_part(losses, run)
+
+    return sum(parallel_map(of_run, runs(layout, state.lanes)), np.zeros(weight.shape))

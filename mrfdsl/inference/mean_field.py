@@ -67,6 +67,9 @@ class MeanField:
             soft /= np.add.reduceat(soft, layout.offsets[:-1]).clip(_NEGLIGIBLE).repeat(layout.levels, 0)
         return State(given.codes, given.reals, soft), sweeps, change
 
+    def soften(self, potentials: Potentials, given: State) -> State:
+        return self.settle(potentials, given)[0]
+
     def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation:
         state, sweeps, change = self.settle(potentials, batch.state)
         layout, dtype = potentials.layout, potentials.theta.dtype

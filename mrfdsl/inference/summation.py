@@ -46,6 +46,10 @@ class Summation:
     def _stretch(self) -> slice:
         return covering(self.summed)
 
+    @cached_property
+    def _finite(self) -> bool:
+        return all(block.map.finite for block in self.structure.blocks)
+
     def soften(self, potentials: Potentials, state: State) -> State:
         """`state` with the distribution of its unknown cells, all of which are in the independent set."""
         if self._stretch.start == self._stretch.stop:
@@ -66,7 +70,7 @@ class Summation:
         if soft.soft is None:
             return score
         unknown = soft.codes < 0
-        if not all(block.map.finite for block in self.structure.blocks):
+        if not self._finite:
             dead = unknown & (np.add.reduceat(soft.soft, layout.offsets[:-1]) == 0)
             score[layout.by_part(dead, slice(layout.discrete)) > 0] = -np.inf
         return score + entropy(layout, soft.soft, unknown, self._stretch)
@@ -159,15 +163,25 @@ class Summation:
         )
 
     def _pick(self, potentials: Potentials, state: State, rng: np.random.Generator | None = None) -> State:
-        """Fill in the independent set with draws, or else with its most probable levels."""
-        layout, soft, codes = potentials.layout, self.soften(potentials, state).soft, state.codes.copy()
-        for run in layout.runs(self._stretch) if soft is not None else ():
-            chances = layout.by_level(soft, run)
+        return self.drawn(self.soften(potentials, state), rng)
+
+    def drawn(self, soft: State, rng: np.random.Generator | None) -> State:
+        """Fill in the independent set with draws or, with no generator, with its most probable levels."""
+        layout, codes = self.structure.layout, soft.codes.copy()
+        for run in layout.runs(self._stretch) if soft.soft is not None else ():
+            chances = layout.by_level(soft.soft, run)
             if rng:
-                chances = chances.cumsum(1)
-                chances = chances > chances[:, -1:] * rng.random(chances[:, :1].shape)
-            np.copyto(codes[run], chances.argmax(1), "unsafe", codes[run] < 0)
-        return State(codes, state.reals)
+                left, levels = (
+                    chances.sum(1) * rng.random(codes[run].shape, chances.dtype),
+                    np.zeros_like(codes[run]),
+                )
+                for level in range(chances.shape[1] - 1):
+                    left -= chances[:, level]
+                    levels += left >= 0
+                if not self._finite:  # rounding must not reach a last level that is impossible
+                    levels = np.minimum(levels, chances.shape[1] - 1 - (chances[:, ::-1] > 0).argmax(1))
+            np.copyto(codes[run], levels if rng else chances.argmax(1), "unsafe", codes[run] < 0)
+        return State(codes, soft.reals)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,11 +28,17 @@ def dot(a: np.ndarray, b: np.ndarray) -> float:
     return sum(piecewise(lambda piece: float(a[piece] @ b[piece]), len(a)))
 
 
-def add_scaled(target: np.ndarray, factor: float, source: np.ndarray) -> None:
-    """target += factor × source."""
-    piecewise(
-        lambda piece: np.add(target[piece], source[piece] * float(factor), out=target[piece]), len(target)
-    )
+def scaled_sum(a: np.ndarray, factor: float, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """a + factor × b."""
+    result = np.empty_like(a) if out is None else out
+    piecewise(lambda piece: np.add(a[piece], b[piece] * float(factor), out=result[piece]), len(a))
+    return result
+
+
+def copied(a: np.ndarray) -> np.ndarray:
+    result = np.empty_like(a)
+    piecewise(lambda piece: np.copyto(result[piece], a[piece]), len(a))
+    return result
 
 
 def combine(operation: np.ufunc, a: np.ndarray, b: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

@@ -1,1 +1,22 @@
 """Learners, and the optimisers and training loop that they share."""
+
+from mrfdsl.learners.contrastive import CD, MCMC, PCD, Contrastive
+from mrfdsl.learners.deterministic import Deterministic
+from mrfdsl.learners.moment_matching import MomentMatching
+from mrfdsl.learners.problem import Learner, Loss, Problem, Step, option
+from mrfdsl.learners.pseudolikelihood import Pseudolikelihood
+
+__all__ = [
+    "CD",
+    "MCMC",
+    "PCD",
+    "Contrastive",
+    "Deterministic",
+    "Learner",
+    "Loss",
+    "MomentMatching",
+    "Problem",
+    "Pseudolikelihood",
+    "Step",
+    "option",
+]

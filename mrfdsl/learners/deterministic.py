@@ -1,0 +1,69 @@
+"""The base of the learners that minimise a loss over all the data."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfdsl.learners.geometry import geometry
+from mrfdsl.learners.lbfgs import minimise
+from mrfdsl.learners.problem import Loss, Problem, Step, option
+from mrfdsl.learners.starts import independent, shaken
+
+_TOLERANCE = {np.float64: 1e-8, np.float32: 1e-4}
+_STALLED = 30  # how far above the tolerance rounding may stop a fit that still counts as converged
+
+
+@dataclass(frozen=True)
+class Deterministic(ABC):
+    """Give it a `name` and a `loss`. It adds the penalties, and minimises the sum by L-BFGS."""
+
+    max_iter: int = option(2000, "the most iterations")
+    tol: float | None = option(
+        None, "stop at this scaled gradient norm per example and variable (1e-8; 1e-4 for large models)"
+    )
+
+    @abstractmethod
+    def loss(self, problem: Problem) -> Loss:
+        """The summed loss without penalties, and its gradient."""
+
+    def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
+        return self.descend(problem, self.loss(problem), self.begin(problem, start))
+
+    def begin(self, problem: Problem, start: Step) -> Step:
+        if start.iteration:
+            return start
+        return replace(
+            start, theta=independent(problem, shaken(problem, start.theta, problem.key / "start", 1.0))
+        )
+
+    def descend(self, problem: Problem, loss: Loss, start: Step) -> Iterator[Step]:
+        dtype, penalty = np.float64 if problem.has_reals else problem.precision, problem.penalty
+
+        def objective(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            value, gradient = loss(theta)
+            penalty.add_ridge_gradient(theta, gradient)
+            return value + penalty.ridge(theta), gradient
+
+        tol, cells = self.tol or _TOLERANCE[dtype], max(problem.cells, 1e-300)
+        noise = cells * float(np.finfo(dtype).eps) * (64 if dtype is np.float64 else 1)
+        step, recent = start, deque[float](maxlen=2)
+        for count, point in enumerate(
+            minimise(objective, start.theta.astype(dtype), geometry(problem, dtype), noise)
+        ):
+            recent.append(float(np.sqrt(point.decrement / cells)))
+            step = Step(point.theta, start.iteration + count, point.value, recent[-1], converged=False)
+            if max(recent) <= tol:
+                yield replace(step, converged=True, reason="the gradient is below the tolerance")
+                return
+            if count >= self.max_iter:
+                yield replace(step, reason=f"it reached max_iter = {self.max_iter}")
+                return
+            yield step
+        yield replace(
+            step, converged=min(recent) <= _STALLED * tol, reason="no step lowers the objective any further"
+        )

@@ -1,0 +1,275 @@
+"""Changes of coordinates, θ = θ₀ + T u, in which a fit needs few steps.
+
+They alter the path and never the optimum: penalties stay on θ.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from mrfdsl.family.maps import Product, Sparse
+from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import Layout, State
+from mrfdsl.family.structure import Batch, Structure
+from mrfdsl.family.tables import Tables
+from mrfdsl.inference.keys import Key
+from mrfdsl.inference.sweeps import random_state
+from mrfdsl.kernels.vectors import combine
+from mrfdsl.learners.problem import Problem
+
+MOST_WHITENED = 1000  # parameters
+_SAMPLED_WORK = 2_000_000  # operations spent on estimating the information
+_FLATTEST = 1e-7  # the least curvature that is trusted, relative to the diagonal
+# The features of a conditional model overlap, and scaling them in full would stretch the flat valleys between them.
+_OVERLAPPING_POWER = 0.15
+
+
+class Geometry(Protocol):
+    def apply(self, step: np.ndarray) -> np.ndarray:
+        """T u. `step` may be overwritten."""
+
+    def transpose(self, gradient: np.ndarray) -> np.ndarray:
+        """Tᵀ g. `gradient` may be overwritten."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rates:
+    """The model of independent variables: each level's share, and each real variable's mean and variance."""
+
+    shares: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+
+    @staticmethod
+    def of(batch: Batch) -> Rates:
+        """From the known cells, with one imaginary example so that no share is 0."""
+        layout, state = batch.structure.layout, batch.state
+        weight = batch.weight[0] / batch.weight.mean() if layout.parts == 1 else np.zeros(state.lanes)
+        counts = np.repeat(1 / layout.levels, layout.levels)
+        for run in layout.runs(most=(1 << 18) // state.lanes + 1):
+            if state.codes[run].max() >= 0:
+                rows = slice(layout.offsets[run.start], layout.offsets[run.stop])
+                counts[rows] += state.indicators(layout, run, np.float32) @ weight.astype(np.float32)
+        shares = counts / np.add.reduceat(counts, layout.offsets[:-1]).repeat(layout.levels)
+        weights, values = ~np.isnan(state.reals) * weight, np.nan_to_num(state.reals)
+        totals = np.maximum(weights.sum(1), 1e-300)
+        means = (weights * values).sum(1) / totals
+        variances = (weights * (values - means[:, None]) ** 2).sum(1) / totals
+        return Rates(shares, means, np.where(variances > 0, variances, 1))
+
+    def state(self, layout: Layout) -> State:
+        """One lane that stands for this distribution."""
+        return State(layout.blank().codes, self.means[:, None], self.shares[:, None])
+
+
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """T Tᵀ is the inverse of an information matrix."""
+
+    matrix: np.ndarray
+
+    @staticmethod
+    def of(information: np.ndarray) -> Whitened:
+        diagonal = np.diag(information)
+        scale = np.where(diagonal > 0, diagonal, np.inf) ** -0.5
+        values, vectors = np.linalg.eigh(information * scale * scale[:, None])
+        return Whitened(scale[:, None] * vectors / np.sqrt(np.maximum(values, _FLATTEST)))
+
+    def apply(self, step: np.ndarray) -> np.ndarray:
+        return self.matrix @ step
+
+    def transpose(self, gradient: np.ndarray) -> np.ndarray:
+        return gradient @ self.matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Biases:
+    """The parameters that act on one variable alone, and so can absorb a change in its field."""
+
+    structure: Structure
+    usable: np.ndarray | None = None  # a mask of the parameters that may
+
+    @cached_property
+    def _inverse(self) -> tuple[np.ndarray, sparse.csr_array, sparse.csr_array]:
+        """Which they are, and the matrix that gives their change from the field's, both ways round."""
+        structure, layout = self.structure, self.structure.layout
+        singles = tuple(b for b in structure.blocks if isinstance(b, Tables) and b.members.shape[1] == 1)
+        ones = State(np.zeros((layout.discrete, 1), layout.code_type), np.ones((layout.reals, 1)))
+        effects = replace(structure, blocks=singles).jacobian(ones).tocsc()
+        effects.eliminate_zeros()
+        owner = np.concatenate(
+            [
+                np.repeat(np.arange(layout.discrete), layout.levels),
+                np.arange(layout.discrete, layout.variables),
+                np.full(layout.reals, -1),
+            ]
+        )
+        used = np.flatnonzero(np.diff(effects.indptr))
+        low, high = (
+            ufunc.reduceat(owner[effects.indices], effects.indptr[used]) for ufunc in (np.minimum, np.maximum)
+        )
+        own = (low == high) & (low >= 0) & (True if self.usable is None else self.usable[used])
+        chosen, variable = used[own], low[own]
+        # A constant added to all the levels of a variable changes nothing, so each effect is centred.
+        members = sparse.csr_array(
+            (np.ones(layout.columns), (np.arange(layout.columns), owner[: layout.columns])),
+            (layout.rows, layout.discrete),
+        )
+        effects = effects[:, chosen]
+        effects = effects - members @ (sparse.diags_array(1 / layout.levels) @ (members.T @ effects))
+        freedom = np.minimum(
+            np.bincount(variable, minlength=layout.variables),
+            np.append(layout.levels - 1, np.ones(layout.reals)),
+        )
+        spread = np.bincount(variable, (effects * effects).sum(0), layout.variables)
+        inverse = sparse.csr_array(effects * (freedom / np.maximum(spread, 1e-300))[variable])
+        return chosen, inverse.T.tocsr(), inverse
+
+    def add(self, field: np.ndarray, theta: np.ndarray) -> None:
+        """Change θ so that the fields of all states move by about `field[row]`."""
+        chosen, inverse, _ = self._inverse
+        theta[chosen] += inverse @ field
+
+    def transpose(self, gradient: np.ndarray) -> np.ndarray:
+        chosen, _, inverse = self._inverse
+        return inverse @ gradient[chosen]
+
+
+@dataclass(frozen=True, eq=False)
+class Centred:
+    """Each parameter has its own `scale`, and a matrix acts on features less their means.
+
+    So a step in a coupling comes with the step in the biases that keeps the mean fields still.
+    `means` holds each level's share, and then the mean of each real variable.
+    """
+
+    biases: Biases
+    means: np.ndarray
+    scale: np.ndarray | None = None
+
+    def _blocks(self, dtype: np.dtype) -> list[tuple[Pairs, np.ndarray, np.ndarray]]:
+        blocks = [block for block in self.biases.structure.blocks if isinstance(block, Pairs)]
+        return [
+            (b, b.left.read(self.means).astype(dtype), b.right.read(self.means).astype(dtype)) for b in blocks
+        ]
+
+    def apply(self, step: np.ndarray) -> np.ndarray:
+        step = step if self.scale is None else combine(np.multiply, step, self.scale, step)
+        if blocks := self._blocks(step.dtype):
+            shift = np.zeros(self.biases.structure.layout.rows)
+            for block, left, right in blocks:
+                for side, pull in zip(
+                    (block.left, block.right), block.map.multiply(step, left, right), strict=True
+                ):
+                    side.add(-pull, shift)
+            self.biases.add(shift, step)
+        return step
+
+    def transpose(self, gradient: np.ndarray) -> np.ndarray:
+        if blocks := self._blocks(gradient.dtype):
+            shift = -self.biases.transpose(gradient).astype(gradient.dtype)
+            for block, left, right in blocks:
+                sums = [np.ascontiguousarray(side.read(shift)) for side in (block.left, block.right)]
+                block.map.multiply_transpose(sums, left, right, gradient)
+        return gradient if self.scale is None else combine(np.multiply, gradient, self.scale, gradient)
+
+
+def geometry(problem: Problem, dtype: type) -> Geometry:
+    """Coordinates in which the summed loss has about unit curvature in every direction."""
+    if problem.size <= MOST_WHITENED:
+        return Whitened.of(rough_information(problem) + np.diag(problem.penalty.curvature(problem.size)))
+    return scaled(problem, dtype)
+
+
+def scaled(problem: Problem, dtype: type, usable: np.ndarray | None = None) -> Centred:
+    """Centred, with each parameter scaled by (n Var f + 2λ)^-½."""
+    first = problem.batches[0]
+    rates, curvature = Rates.of(first), problem.penalty.curvature(problem.size, dtype)
+    for batch in problem.batches if problem.conditional else [first]:
+        _add_variances(batch, rates, problem, curvature)
+    curvature[curvature <= 0] = 1
+    scale = curvature ** dtype(-_OVERLAPPING_POWER) if problem.conditional else 1 / np.sqrt(curvature)
+    return Centred(Biases(first.structure, usable), np.concatenate([rates.shares, rates.means]), scale)
+
+
+def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.ndarray) -> None:
+    layout, dtype = batch.structure.layout, curvature.dtype
+    state, weight = rates.state(layout), np.full((1, 1), problem.total)
+    if problem.conditional:
+        state, weight = batch.state.filled(random_state(layout, 1, Key(0))), batch.weight
+    for block in batch.structure.blocks:
+        if isinstance(block, Pairs):
+            left, right = (
+                side.variances(rates.shares, rates.variances).astype(dtype)
+                for side in (block.left, block.right)
+            )
+            block.map.multiply_transpose([2 * problem.total * left, 0 * right], left, right, curvature)
+            continue
+        if block.gain:
+            sample = batch.state.take(slice(256)).filled(
+                random_state(layout, min(256, batch.state.lanes), Key(0))
+            )
+            gains = block.gain.at(sample, block.gain.curve)
+            spread = gains.var(1, keepdims=True) if sample.lanes > 8 else (gains**2).mean(1, keepdims=True)
+            counts = block.scaled(spread).score_transpose(state, weight)
+        else:
+            counts = block.score_transpose(state, weight)
+            if not problem.conditional:
+                counts *= 1 - counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
+        _squared(block.map).transpose(counts.astype(dtype), curvature)
+
+
+def _squared(weights: Sparse | Product) -> Sparse | Product:
+    if isinstance(weights, Sparse):
+        entries = weights.entries
+        return replace(weights, entries=sparse.coo_array((entries.data**2, entries.coords), entries.shape))
+    rows, rest = _squared(weights.rows), _squared(weights.rest)
+    return Product(weights.inputs.power(2), rows, rest)  # type: ignore[arg-type]
+
+
+def information(batch: Batch, chances: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    """Σ weight × Cov(∂field/∂θ) over each variable's own conditional: the Hessian of the pseudolikelihood.
+
+    `chances[column, lane]` are the discrete conditionals. A real variable's slope counts `spreads` times.
+    """
+    layout, lanes = batch.structure.layout, batch.state.lanes
+    weight, jacobian = batch.weight[layout.part], batch.structure.jacobian(batch.state)
+    owner = np.repeat(np.arange(layout.discrete), layout.levels)
+    chances = np.broadcast_to(chances, (layout.columns, lanes))
+    cells = (owner[:, None] * lanes + np.arange(lanes)).ravel()
+    average = sparse.csr_array(
+        (chances.ravel(), (cells, np.arange(cells.size))), (layout.discrete * lanes, jacobian.shape[0])
+    )
+    each = np.concatenate(
+        [chances * weight[owner], spreads * weight[layout.discrete :], np.zeros((layout.reals, lanes))]
+    )
+    return _gram(jacobian, each.ravel()) - _gram(average @ jacobian, weight[: layout.discrete].ravel())
+
+
+def _gram(matrix: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
+    return (matrix.T @ (matrix * weights[:, None]).tocsr()).toarray()
+
+
+def rough_information(problem: Problem) -> np.ndarray:
+    """`information` at independent variables, from a sample of the examples and a few random states."""
+    batch = problem.batches[len(problem.batches) // 2]
+    layout, rates, key = batch.structure.layout, Rates.of(batch), Key(0) / "information"
+    lanes = max(
+        _SAMPLED_WORK // (layout.rows + sum(block.work for block in batch.structure.tabulated) + 1), 1
+    )
+    if batch.state.lanes > lanes:
+        chosen = key.generator().choice(batch.state.lanes, lanes, p=batch.weight[0] / batch.total)
+        batch = Batch(batch.structure, batch.state.take(chosen), np.ones((1, lanes)))
+    extra = min(lanes // 4, batch.state.lanes + 4)
+    noise = random_state(layout, batch.state.lanes + extra, key)
+    noise = State(noise.codes, noise.reals * np.sqrt(rates.variances[:, None]) + rates.means[:, None])
+    weight = np.hstack(
+        [batch.weight, np.repeat(batch.weight.sum(1, keepdims=True) / (100 * extra + 1), extra, 1)]
+    )
+    sample = Batch(batch.structure, State.join([batch.state, layout.blank(extra)]).filled(noise), weight)
+    return information(sample, rates.shares[:, None], rates.variances[:, None]) * problem.total / sample.total

@@ -1,0 +1,132 @@
+"""Limited-memory BFGS, which passes over its history twice an iteration and holds it in the precision of θ."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mrfdsl.errors import FitError
+from mrfdsl.kernels.vectors import copied, dot, piecewise, scaled_sum
+from mrfdsl.learners.geometry import Geometry
+from mrfdsl.learners.problem import Loss
+
+_DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
+_MOST_TRIALS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    theta: np.ndarray
+    value: float
+    gradient: np.ndarray  # in the geometry's coordinates
+    decrement: float = np.inf  # gᵀ H⁻¹ g: about twice what is still to be gained
+
+
+class History:
+    """The last few steps s and changes of gradient y, and their products with one another."""
+
+    def __init__(self, size: int, dtype: np.dtype) -> None:
+        self.depth = 6 if size > 10**6 else 10 if size > 10**4 else 40
+        self.vectors = np.zeros((2 * self.depth, size), dtype)  # s and y by turns
+        self.products = np.zeros((2 * self.depth, 2 * self.depth))
+        self.order: list[int] = []  # the row of each s, oldest first
+        self._with_gradient = np.zeros(2 * self.depth)
+
+    def clear(self) -> None:
+        self.order = []
+
+    def record(self, step: np.ndarray, length: float, old: np.ndarray, new: np.ndarray) -> None:
+        """Take in the step `length * step`, over which the gradient went from `old` to `new`."""
+        row = self.order.pop(0) if len(self.order) == self.depth else 2 * len(self.order)
+        self.order.append(row)
+        used, s, y = self.vectors[: 2 * len(self.order)], self.vectors[row], self.vectors[row + 1]
+
+        def update(piece: slice) -> np.ndarray:
+            np.multiply(step[piece], length, out=s[piece])
+            np.subtract(new[piece], old[piece], out=y[piece])
+            return np.array([used[:, piece] @ y[piece], used[:, piece] @ new[piece]], float)
+
+        with_y, self._with_gradient[: len(used)] = sum(piecewise(update, len(new)))
+        self.products[: len(used), row + 1] = self.products[row + 1, : len(used)] = with_y
+        if not with_y[row] > 1e-12 * with_y[row + 1] > 0:
+            self.clear()
+
+    def direction(self, gradient: np.ndarray) -> np.ndarray:
+        """−H⁻¹ g, for the gradient last recorded: the two-loop recursion, on coefficients in place of vectors."""
+        if not self.order:
+            return -gradient
+        products, shares, alphas = self.products, np.zeros(len(self.products)), {}
+        for row in reversed(self.order):
+            alphas[row] = (self._with_gradient[row] + products[row] @ shares) / products[row, row + 1]
+            shares[row + 1] = -alphas[row]
+        last = self.order[-1]
+        own = float(products[last, last + 1] / products[last + 1, last + 1])
+        shares *= own
+        for row in self.order:
+            beta = (own * self._with_gradient[row + 1] + products[row + 1] @ shares) / products[row, row + 1]
+            shares[row] = alphas[row] - beta
+        used, direction = self.vectors[: 2 * len(self.order)], np.empty_like(gradient)
+        weights = -shares[: len(used)].astype(gradient.dtype)
+        piecewise(
+            lambda p: np.subtract(weights @ used[:, p], own * gradient[p], out=direction[p]), len(gradient)
+        )
+        return direction
+
+
+def minimise(loss: Loss, theta: np.ndarray, geometry: Geometry, noise: float) -> Iterator[Point]:
+    """Ever better points, until no step makes progress. `noise` is the rounding error of the loss."""
+    point, history = _evaluate(loss, geometry, theta), History(len(theta), theta.dtype)
+    if not np.isfinite(point.value):
+        raise FitError("The loss is not finite at the starting values. Give the parameters other ones.")
+    while True:
+        direction = history.direction(point.gradient)
+        slope = dot(direction, point.gradient)
+        yield replace(point, decrement=abs(slope))
+        length = 1.0 if history.order else min(0.5, (abs(point.value) + 1) / (abs(slope) + 1))
+        found = _search(loss, geometry, point, direction, slope, length, noise) if slope < 0 else None
+        if found:
+            history.record(direction, found[1], point.gradient, found[0].gradient)
+            point = found[0]
+        elif history.order:
+            history.clear()
+        else:
+            return
+
+
+def _evaluate(loss: Loss, geometry: Geometry, theta: np.ndarray) -> Point:
+    with np.errstate(all="ignore"):
+        value, gradient = loss(theta)
+        return Point(theta, value, geometry.transpose(gradient))
+
+
+def _search(
+    loss: Loss,
+    geometry: Geometry,
+    start: Point,
+    direction: np.ndarray,
+    slope: float,
+    length: float,
+    noise: float,
+) -> tuple[Point, float] | None:
+    """A point along `direction` that is lower and, if it can be had, less steep; and how far along it is."""
+    step, best, overshot = geometry.apply(copied(direction)), None, False
+    for _ in range(_MOST_TRIALS):
+        trial = _evaluate(loss, geometry, scaled_sum(start.theta, length, step))
+        rise, slope_there = trial.value - start.value, dot(direction, trial.gradient)
+        # Where rounding hides the gain, a slope that has not turned to its mirror image still shows it.
+        lower = rise <= _DECREASE * length * slope or (rise < noise and slope_there < -0.8 * slope)
+        if lower and np.isfinite(slope_there):
+            best = trial, length
+            if overshot or slope_there >= _CURVATURE * slope:
+                break
+            length *= 4
+        elif best:
+            break
+        else:
+            bottom = (
+                slope * length / (2 * (slope * length - rise)) if slope * length < rise < np.inf else 0.25
+            )
+            length, overshot = length * min(max(bottom, 0.1), 0.5), True
+    return best

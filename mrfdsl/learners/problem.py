@@ -1,0 +1,150 @@
+"""What a learner is given, and what it gives back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+
+from mrfdsl.family.penalty import Penalty
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch
+from mrfdsl.inference.keys import Key
+from mrfdsl.kernels.vectors import combine
+from mrfdsl.resources import parallel_map, spans, thread_count
+
+Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from θ to a summed loss and its gradient
+
+_CACHED_CELLS, _MOST_CELLS = 1 << 18, 1 << 25  # of a field
+_TASK = 2_000_000  # operations that are worth handing to a thread
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Weighted examples to fit. `hidden` marks, for each batch, the variables that are never observed."""
+
+    batches: tuple[Batch, ...]
+    hidden: tuple[np.ndarray, ...]
+    penalty: Penalty
+    arrays: tuple[slice, ...]  # where each declared parameter lies in θ
+    key: Key
+    conditional: bool = False  # whether each example has its own Z
+    statistics: np.ndarray | None = None  # the mean of f(x), where that is given in place of examples
+
+    @property
+    def size(self) -> int:
+        return self.batches[0].structure.size
+
+    @cached_property
+    def total(self) -> float:
+        """n: the sum of the weights."""
+        return sum(batch.total for batch in self.batches)
+
+    @cached_property
+    def cells(self) -> float:
+        """The sum of the weights of all the variables of all the examples."""
+        return sum(
+            float(b.weight.sum(1) @ np.bincount(b.structure.layout.part, minlength=len(b.weight)))
+            for b in self.batches
+        )
+
+    @cached_property
+    def has_hidden(self) -> bool:
+        return any(mask.any() for mask in self.hidden)
+
+    @property
+    def has_reals(self) -> bool:
+        return any(batch.structure.layout.reals for batch in self.batches)
+
+    @property
+    def precision(self) -> type:
+        return self.batches[-1].structure.precision
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """Where a fit stands. Its arrays may be overwritten by the next step."""
+
+    theta: np.ndarray
+    iteration: int = 0
+    objective: float | None = None  # summed, with penalties
+    gradient_norm: float | None = None
+    converged: bool | None = None
+    reason: str = ""  # why it stopped, in the last step
+    planned: int | None = None  # how many iterations there will be, if that is known
+    memory: Mapping[str, np.ndarray] = field(default_factory=dict)  # all else that resuming needs
+    details: Mapping[str, Any] = field(default_factory=dict)  # for the summary; must suit JSON
+
+
+@runtime_checkable
+class Learner(Protocol):
+    """A frozen dataclass of options that can fit a problem."""
+
+    @property
+    def name(self) -> str: ...
+
+    def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
+        """Go on from `start`: the model's own values at iteration 0, or else a step that was yielded before."""
+
+
+def option(default: Any, help: str) -> Any:
+    """A learner's option, with the line that `mrfdsl learners` shows."""
+    return field(default=default, metadata={"help": help})
+
+
+def summed(losses: Sequence[Loss]) -> Loss:
+    """The sum of some losses, taken on the thread pool and added in their order."""
+
+    def total(theta: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = 0.0, None
+        for some in spans(len(losses), max(2 * thread_count(), 10**7 // (len(theta) + 1))):
+            for part, slope in parallel_map(lambda loss: loss(theta), losses[some]):
+                value, gradient = (
+                    value + part,
+                    slope if gradient is None else combine(np.add, gradient, slope, gradient),
+                )
+        return value, np.zeros_like(theta) if gradient is None else gradient
+
+    return total
+
+
+def merged(batch: Batch) -> Batch:
+    """Equal examples as one, with their weights added."""
+    state = batch.state
+    if state.lanes < 2 or len(state.reals) or not len(state.codes):
+        return batch
+    rows = np.ascontiguousarray(state.codes[(state.codes >= 0).any(1) | (np.arange(len(state.codes)) == 0)].T)
+    _, first, same = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], return_index=True, return_inverse=True)
+    if len(first) == state.lanes:
+        return batch
+    return Batch(batch.structure, state.take(first), np.bincount(same, batch.weight[0])[None])
+
+
+def cut(batch: Batch) -> list[Batch]:
+    """Runs of lanes whose fields fit in the cache, unless the parameters are too many to go over so often."""
+    structure, rows = batch.structure, batch.structure.layout.rows + 1
+    cached = max(min(_CACHED_CELLS // rows, _TASK // structure.work), 32)
+    lanes = max(min(max(cached, 8 * structure.size // rows), _MOST_CELLS // rows), 1)
+    pieces = -(-batch.state.lanes // lanes)
+    return (
+        [batch]
+        if pieces == 1
+        else [batch.take(run) for run in spans(batch.state.lanes, -(-batch.state.lanes // pieces))]
+    )
+
+
+def by_completeness(batch: Batch) -> tuple[Batch | None, Batch | None]:
+    """The lanes with no unknown cell, and the others."""
+    whole = batch.state.known.all(0)
+    if whole.all() or not whole.any():
+        return (batch, None) if whole.all() else (None, batch)
+    return batch.take(np.flatnonzero(whole)), batch.take(np.flatnonzero(~whole))
+
+
+def repeated(batch: Batch, state: State) -> Batch:
+    """`state` holds several versions of each lane in a row, which share its weight."""
+    times = state.lanes // batch.state.lanes
+    return Batch(batch.structure, state, batch.weight.repeat(times, 1) / times)
