@@ -1,1 +1,49 @@
-"""A small declarative language for Markov random fields."""
+"""A small declarative language for Markov random fields.
+
+>>> import mrfdsl
+>>> model = mrfdsl.parse("var a, b: bit\\nclique (a, b)")
+>>> fit = model.fit({"a": [0, 0, 1, 1, 1], "b": [0, 1, 0, 1, 1]})
+>>> round(fit.marginals(given={"a": 1})["b"][1], 3)
+0.667
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from mrfdsl.errors import DataError, Error, FitError, ImpossibleError, LimitError, ModelError, OptionError
+
+if TYPE_CHECKING:
+    from mrfdsl import learners
+    from mrfdsl.api import Distribution, Family, Fit, Interrupted, Model, load, parse
+
+__version__ = "0.1.0"
+__all__ = [
+    "DataError",
+    "Distribution",
+    "Error",
+    "Family",
+    "Fit",
+    "FitError",
+    "ImpossibleError",
+    "Interrupted",
+    "LimitError",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "learners",
+    "load",
+    "parse",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The API loads on first use, so that `mrfdsl --help` need not wait for NumPy."""
+    if name not in __all__:
+        raise AttributeError(f"module 'mrfdsl' has no attribute '{name}'")
+    return (
+        import_module("mrfdsl.learners") if name == "learners" else getattr(import_module("mrfdsl.api"), name)
+    )
+
+
+def __dir__() -> list[str]:
+    return __all__

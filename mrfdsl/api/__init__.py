@@ -1,1 +1,8 @@
 """The objects that a Python user holds."""
+
+from mrfdsl.api.distribution import Distribution
+from mrfdsl.api.family import Family
+from mrfdsl.api.fit import Fit, Interrupted
+from mrfdsl.api.model import Model, load, parse
+
+__all__ = ["Distribution", "Family", "Fit", "Interrupted", "Model", "load", "parse"]

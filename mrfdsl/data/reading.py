@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfdsl.data.cells import Cells, Sparse
+from mrfdsl.data.cells import Cells, Sparse, label_of
 from mrfdsl.data.coding import Coder, binarized, in_order, labels_shown, numbers
 from mrfdsl.data.columns import lay_out_table
 from mrfdsl.data.examples import lay_out_examples, weighed
@@ -38,10 +38,16 @@ class Origin:
 
     def cell(self, slot: str, position: int) -> str:
         """The place of `observations.values[slot][position]`."""
-        block = self.layout.blocks[slot]
-        order = self.layout.order(block.slot)
-        position = position if order is None else order[position]
-        return self.layout.place(block, *divmod(int(position), self.layout.width(block.slot)))
+        return self.layout.place(self.layout.blocks[slot], *self._at(slot, position))
+
+    def value(self, slot: str, position: int) -> Any:
+        """The label that stands there in the data."""
+        return label_of(self.layout.blocks[slot].item(*self._at(slot, position)))
+
+    def _at(self, name: str, position: int) -> tuple[int, int]:
+        slot = self.layout.blocks[name].slot
+        order = self.layout.order(slot)
+        return divmod(int(position if order is None else order[position]), self.layout.width(slot))
 
     def filled(self, values: Mapping[str, Any], extra: Mapping[str, Any] | None = None) -> Any:
         """The data in the form that it was passed in, with these slots' values and these further columns."""

@@ -1,0 +1,3 @@
+from mrfdsl.cli import main
+
+main()

@@ -1,0 +1,184 @@
+"""A compiled model, as a user sees it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mrfdsl.api.options import DATA_OPTIONS, limited, refuse_others, take
+from mrfdsl.compiler.compilation import Compiled, Shard, compile_model
+from mrfdsl.data import DataOptions, Reading, read
+from mrfdsl.data.names import fold
+from mrfdsl.data.schema import Vocabulary
+from mrfdsl.errors import DataError, OptionError, listing, suggestion
+from mrfdsl.graph import views
+from mrfdsl.graph.binding import Binding
+from mrfdsl.graph.grounding import Ground
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    """Data, read and compiled. With no data, it is one example of which nothing is known."""
+
+    reading: Reading | None
+    shards: list[Shard]
+
+    @property
+    def count(self) -> int:
+        return self.reading.observations.count if self.reading else 1
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.reading.observations.weights if self.reading else np.ones(1)
+
+    def by_example(self, values: list[np.ndarray]) -> np.ndarray:
+        """One array in the order of the data, from each shard's `[part, lane]`."""
+        joined = np.empty(self.count)
+        for shard, own in zip(self.shards, values, strict=True):
+            joined[shard.examples] = own
+        return joined
+
+    def cells(self, name: str, values: list[np.ndarray]) -> np.ndarray:
+        """The cells of one array, example after example, from each shard's `[variable of it, lane, …]`."""
+        ground = self.shards[0].ground
+        if not ground.binding.conditional:
+            return values[0].swapaxes(0, 1).reshape(-1, *values[0].shape[2:])
+        joined = np.empty((ground.binding.first_cells(name)[-1], *values[0].shape[2:]), values[0].dtype)
+        for shard, own in zip(self.shards, values, strict=True):
+            joined[shard.ground.cells(name)] = own[:, 0]
+        return joined
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Family:
+    """The exponential family p(x) = exp(θ·f(x) + fixed(x)) / Z of a model."""
+
+    compiled: Compiled
+    reading_options: Mapping[str, Any] = field(default_factory=dict)
+    training: Examples | None = None  # what it was compiled with, where the structure depends on that
+
+    @staticmethod
+    def of(
+        binding: Binding, data: Any, options: Mapping[str, Any], optional: bool = False
+    ) -> tuple[Family, Examples]:
+        chosen, reading = DataOptions(**take(options, DATA_OPTIONS)), None
+        if data is not None:
+            reading = read(
+                data,
+                binding.schema,
+                chosen,
+                binding.vocabulary if binding.vocabulary != Vocabulary() else None,
+                optional=optional,
+            )
+            binding = replace(binding, vocabulary=reading.vocabulary, observations=reading.observations)
+        compiled, shards = compile_model(binding)
+        examples = Examples(reading, shards)
+        return Family(compiled, chosen.remembered(), examples if binding.conditional else None), examples
+
+    def read(
+        self, data: Any, options: Mapping[str, Any], optional: bool = False, target: Collection[str] = ()
+    ) -> Examples:
+        """Later data, read as the training data was."""
+        binding = self.compiled.binding
+        if data is None:
+            return self.training or Examples(None, [self.compiled.generic])
+        chosen = DataOptions(**take(options, DATA_OPTIONS))
+        reading = read(
+            data,
+            binding.schema,
+            chosen,
+            binding.vocabulary,
+            self.reading_options,
+            optional=optional,
+            target=target,
+        )
+        return Examples(reading, self.compiled.shards(reading.observations))
+
+    @cached_property
+    def ground(self) -> Ground:
+        shards = self.read(None, {}).shards
+        return (
+            shards[0].ground
+            if len(shards) == 1
+            else Ground(shards[0].ground.binding, shards[0].ground.binding.everyone.example)
+        )
+
+    @property
+    def variables(self) -> list[str]:
+        return self.ground.names
+
+    @cached_property
+    def graph(self) -> nx.Graph:
+        """The factor graph: variables on one side, and cliques on the other."""
+        return views.factor_graph(self.ground)
+
+    @cached_property
+    def markov_graph(self) -> nx.Graph:
+        """The variables, joined where they share a clique."""
+        return views.markov_graph(self.ground)
+
+    def blanket(self, variable: str) -> list[str]:
+        """The Markov blanket: given these variables, `variable` is independent of all others."""
+        return views.blanket(self.ground, find_variable(self.ground, variable))
+
+    @cached_property
+    def formula(self) -> Any:
+        """The sum of the potentials, as a SymPy expression."""
+        from mrfdsl.compiler.formula import formula
+
+        return formula(self.compiled.binding)
+
+    @cached_property
+    def features(self) -> list[str]:
+        """For each entry of f(x), the name of the weight that multiplies it."""
+        parameters = sorted(self.compiled.parameters.values(), key=lambda parameter: parameter.offset)
+        return [name for parameter in parameters for name in parameter.names()]
+
+    @cached_property
+    def freedom(self) -> tuple[int, bool]:
+        """The count of free parameters, and whether it is exact rather than an upper bound."""
+        from mrfdsl.compiler.effects import free_parameters
+
+        count, exact = free_parameters([shard.batch.structure for shard in self.read(None, {}).shards])
+        return count, exact and not self.compiled.binding.declared("hidden")
+
+    @property
+    def free_parameters(self) -> int:
+        return self.freedom[0]
+
+    @limited
+    def statistics(self, data: Any, **options: Any) -> np.ndarray:
+        """The weighted mean of f(x) over complete examples, in the order of `features`."""
+        refuse_others(options, *DATA_OPTIONS)
+        batches = [shard.batch for shard in self.read(data, options).shards]
+        if not all(batch.state.complete for batch in batches):
+            raise DataError(
+                "f(x) needs every variable, and some are hidden or missing here. Use drop_incomplete=True."
+            )
+        return sum(b.structure.statistics(b.state, b.weight) for b in batches) / sum(b.total for b in batches)
+
+    def __repr__(self) -> str:
+        return f"<Family of {self.compiled.binding.program.source.name}: {self.compiled.size:,} features>"
+
+
+def find_variable(ground: Ground, name: Any) -> int:
+    """The number of a variable, by its name or, where that is clear, by the name of its column."""
+    names = ground.names
+    if name in ground.numbers:
+        return ground.numbers[name]
+    wanted = fold(name)
+    found = [v for v, own in enumerate(names) if fold(own) == wanted] or [
+        v for v, own in enumerate(names) if fold(own).endswith(f"[{wanted}]")
+    ]
+    if len(found) != 1:
+        raise OptionError(
+            f"The model has no variable '{name}'. It has {listing(names)}.{suggestion(name, names[:2000])}"
+        )
+    return found[0]

@@ -1,0 +1,53 @@
+"""A fitted model."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfdsl.api.distribution import Distribution
+from mrfdsl.report.summary import fit_summary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fit(Distribution):
+    """Each key of `record` is an attribute too: `objective`, `converged`, `learner`, `seed`, `deviance` and so on."""
+
+    record: Mapping[str, Any] = field(default_factory=dict)  # the keys of `mrfdsl fit --json`
+    history: list[dict[str, Any]] = field(default_factory=list)
+    findings: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # what was worked out from the data, which is not kept
+    memory: Mapping[str, np.ndarray] | None = None  # of an unfinished fit: what resuming needs
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self.__dict__["record"][name]
+        except KeyError:
+            raise AttributeError(f"'Fit' object has no attribute '{name}'") from None
+
+    def summary(self) -> str:
+        return fit_summary(
+            self.family.compiled.binding.program.source.name, self.record, self.estimates(most=40)
+        )
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        from mrfdsl.api import storage
+
+        storage.save(self, Path(path))
+
+    def __repr__(self) -> str:
+        return f"<Fit of {self.family.compiled.binding.program.source.name} by {self.record['learner']}: {len(self.theta):,} parameters>"
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during a fit. `fit` is how far it had come, and `resume=` takes it."""
+
+    def __init__(self, fit: Fit) -> None:
+        super().__init__()
+        self.fit = fit

@@ -1,0 +1,231 @@
+"""From a model and data to a fit."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfdsl.api import storage
+from mrfdsl.api.assessment import assess
+from mrfdsl.api.family import Examples, Family
+from mrfdsl.api.files import require_writable
+from mrfdsl.api.fit import Fit, Interrupted
+from mrfdsl.api.options import DATA_OPTIONS, chosen_seed, take
+from mrfdsl.api.scoring import require_possible
+from mrfdsl.compiler.compilation import Shard
+from mrfdsl.errors import OptionError
+from mrfdsl.graph.binding import Binding
+from mrfdsl.inference.keys import Key
+from mrfdsl.learners import Learner, Problem, Step, registry
+from mrfdsl.learners.automatic import choose
+from mrfdsl.learners.geometry import Rates
+from mrfdsl.learners.problem import merged
+from mrfdsl.learners.training import Run, train
+from mrfdsl.learners.validation import held_out_score
+from mrfdsl.report.progress import progress_bar
+
+
+@dataclass(frozen=True)
+class Job:
+    """The options of `Model.fit` that are neither the data's nor the learner's."""
+
+    seed: int | None = None
+    validate: Any = None  # held-out data: it is tracked, and the best parameters on it are kept
+    statistics: Any = None  # the mean of f(x), to fit in place of data
+    n: float = 1.0  # how many examples `statistics` stand for
+    checkpoint: Any = None  # a file that the fit so far is written to, every so often
+    resume: Any = None  # an unfinished fit or its file; True for the checkpoint, if there is one
+    progress: bool | None = None  # by default, a bar is shown on a terminal
+
+
+_JOB_OPTIONS = tuple(field.name for field in fields(Job))
+
+
+def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[str, Any]) -> Fit:
+    began, job = time.perf_counter(), Job(**take(options, _JOB_OPTIONS))
+    own = {name: value for name, value in options.items() if name not in (*_JOB_OPTIONS, *DATA_OPTIONS)}
+    if data is None and job.statistics is None:
+        raise OptionError("A fit needs data, or `statistics=` and `n=`.")
+    if job.checkpoint:
+        require_writable(Path(job.checkpoint), [data, job.validate, binding.program.source.name])
+    before, chosen, why = _earlier(job), _learner(learner, own), "it was asked for"
+    seed = chosen_seed(before.record["seed"] if before and job.seed is None else job.seed)
+    family, examples = Family.of(binding, data, options)
+    require_possible(examples, family.compiled.start)
+    problem = problem_of(family, examples, Key(seed), job)
+    if chosen is None:
+        name, why = choose(problem)
+        chosen = registry.create(name, own)
+    identity = {
+        "learner": chosen.name,
+        "options": _options(chosen),
+        "seed": seed,
+        "data": fingerprint(examples),
+        "model": _model_print(family),
+    }
+    run = _resumed(before, identity) if before else Run(Step(family.compiled.start))
+    rates = (
+        None if problem.conditional or problem.statistics is not None else Rates.of(problem.batches[0]).shares
+    )
+
+    def as_fit(run: Run) -> Fit:
+        record = (
+            identity
+            | {"why": why}
+            | _outcome(run, problem, examples)
+            | {"seconds": time.perf_counter() - began}
+        )
+        memory = None if run.finished else {**run.step.memory, "latest": run.step.theta}
+        return Fit(family, run.theta.astype(float), rates, record, run.history, memory=memory)
+
+    with progress_bar(chosen.name, job.progress) as show:
+        run = train(
+            chosen.steps(problem, run.step),
+            run,
+            _validation(family, problem, job),
+            lambda step: show(step.iteration, step.planned, step.objective),
+            (lambda run: storage.save(as_fit(run), Path(job.checkpoint))) if job.checkpoint else None,
+        )
+    if not run.finished:
+        if job.checkpoint:
+            storage.save(as_fit(run), Path(job.checkpoint))
+        raise Interrupted(as_fit(run))
+    result = assess(as_fit(run), problem, chosen)
+    return replace(result, record={**result.record, "seconds": time.perf_counter() - began})
+
+
+def _learner(learner: str | Learner, options: Mapping[str, Any]) -> Learner | None:
+    """The learner, or None if it is left to `auto`."""
+    if isinstance(learner, str):
+        return None if learner == registry.AUTO else registry.create(learner, options)
+    if options:
+        raise OptionError(
+            f"'{next(iter(options))}' is not an option of a fit. Give a learner's options to the learner itself."
+        )
+    return registry.checked(learner)
+
+
+def _options(learner: Any) -> dict[str, Any]:
+    given = asdict(learner) if is_dataclass(learner) else {}  # type: ignore[arg-type]
+    return {name: value for name, value in given.items() if isinstance(value, int | float | str | None)}
+
+
+def problem_of(family: Family, examples: Examples, key: Key, job: Job | None = None) -> Problem:
+    compiled, conditional = family.compiled, examples.shards[0].ground.binding.conditional
+    batches = tuple(merged(shard.batch) for shard in examples.shards)
+    arrays = tuple(parameter.span for parameter in compiled.parameters.values() if parameter.size)
+    problem = Problem(
+        batches, tuple(map(_hidden, examples.shards)), compiled.penalty, arrays, key, conditional
+    )
+    if job is None or job.statistics is None:
+        return problem
+    moments = np.asarray(
+        [job.statistics[name] for name in family.features]
+        if isinstance(job.statistics, Mapping) and set(job.statistics) == set(family.features)
+        else job.statistics
+    )
+    if (
+        moments.shape != (problem.size,)
+        or moments.dtype.kind not in "iuf"
+        or not np.isfinite(moments).all()
+        or not job.n > 0
+    ):
+        raise OptionError(
+            f"`statistics` takes {problem.size:,} finite means, in the order of `family.features`, and `n` a count above 0."
+        )
+    if conditional or problem.has_hidden:
+        raise OptionError("Moments alone cannot fit a model with inputs or hidden variables. Pass data.")
+    return replace(
+        problem,
+        batches=(replace(batches[0].freed(), weight=np.full((1, 1), float(job.n))),),
+        statistics=moments.astype(float),
+    )
+
+
+def _hidden(shard: Shard) -> np.ndarray:
+    arrays = shard.ground.arrays.values()
+    return np.repeat(
+        [placed.hidden for placed in arrays], [placed.span.stop - placed.span.start for placed in arrays]
+    ).astype(bool)
+
+
+def _validation(family: Family, problem: Problem, job: Job) -> Callable[[np.ndarray], float] | None:
+    if job.validate is None:
+        return None
+    examples = family.read(job.validate, {})
+    require_possible(examples, family.compiled.start)
+    return held_out_score(problem_of(family, examples, problem.key))
+
+
+def _outcome(run: Run, problem: Problem, examples: Examples) -> dict[str, Any]:
+    step, reading = run.step, examples.reading
+    kept = max(
+        (entry for entry in reversed(run.history) if "validation" in entry),
+        key=lambda entry: entry["validation"],
+        default=None,
+    )
+    warnings = []
+    if step.converged is False or not run.finished:
+        warnings.append(
+            f"The fit did not converge: {step.reason or 'it was interrupted'}. Raise --opt max_iter, add an l2 penalty, or go on with --resume."
+        )
+    return {
+        "converged": step.converged if run.finished else False,
+        "stopped": step.reason or "it was interrupted",
+        "iterations": step.iteration,
+        "objective": kept["objective"] if kept else step.objective,
+        "gradient_norm": step.gradient_norm,
+        "examples": int(problem.total) if problem.total.is_integer() else problem.total,
+        "rows": examples.count if reading else 0,
+        "incomplete_rows": reading.incomplete_rows if reading else 0,
+        "missing_cells": reading.missing_cells if reading else 0,
+        "features": problem.size,
+        **({"validation": kept["validation"], "kept_iteration": kept["iteration"]} if kept else {}),
+        **step.details,
+        "notes": list(reading.notes) if reading else [],
+        "warnings": warnings,
+    }
+
+
+def fingerprint(examples: Examples) -> str:
+    """The same for the same examples of the same variables, so that fits can be compared and resumed."""
+    digest = hashlib.blake2b(examples.weights.tobytes(), digest_size=12)
+    for values in examples.reading.observations.values.values() if examples.reading else ():
+        digest.update(np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.data).data)
+    return digest.hexdigest()
+
+
+def _model_print(family: Family) -> str:
+    compiled = family.compiled
+    strengths = [charge.strength for charge in compiled.penalty.charges]
+    return hashlib.blake2b(
+        f"{compiled.binding.program.cliques}{compiled.size}{strengths}".encode(), digest_size=12
+    ).hexdigest()
+
+
+def _earlier(job: Job) -> Fit | None:
+    if job.resume is True:
+        return (
+            storage.load(Path(job.checkpoint)) if job.checkpoint and Path(job.checkpoint).exists() else None
+        )
+    return (
+        job.resume if isinstance(job.resume, Fit) else storage.load(Path(job.resume)) if job.resume else None
+    )
+
+
+def _resumed(before: Fit, identity: Mapping[str, Any]) -> Run:
+    # A deterministic fit can go on under other limits, since they do not alter where it is heading.
+    for key in identity.keys() - ({"options"} if before.record["objective"] is not None else set()):
+        if before.record[key] != identity[key]:
+            raise OptionError(
+                f"The fit to resume was made with different {key}. Repeat its command, or leave out --resume."
+            )
+    memory = dict(before.memory or {})
+    step = Step(memory.pop("latest", before.theta), before.record["iterations"], memory=memory)
+    return Run(step, before.history, before.theta if "validation" in before.record else None)

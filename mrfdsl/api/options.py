@@ -1,0 +1,50 @@
+"""Sorting the keyword arguments that many calls share."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import fields
+from functools import wraps
+from numbers import Integral
+from typing import Any, TypeVar
+
+from mrfdsl.data import DataOptions
+from mrfdsl.errors import OptionError, listing, suggestion
+from mrfdsl.resources import limits
+
+Result = TypeVar("Result")
+
+DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
+METHOD_OPTIONS = ("method", "seed", "sweeps", "chains", "steps", "damping", "max_iter", "tol")
+
+
+def limited(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Let `function` take `threads` and `max_memory`."""
+
+    @wraps(function)
+    def within_limits(
+        *arguments: Any, threads: int | None = None, max_memory: Any = None, **options: Any
+    ) -> Result:
+        with limits(threads, max_memory):
+            return function(*arguments, **options)
+
+    return within_limits
+
+
+def take(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name in names and value is not None}
+
+
+def refuse_others(options: Mapping[str, Any], *known: str) -> None:
+    for name in options.keys() - set(known):
+        raise OptionError(
+            f"There is no option '{name}' here. The options are {listing(known, 30)}.{suggestion(name, known)}"
+        )
+
+
+def chosen_seed(seed: Any) -> int:
+    """`seed`, or a fresh one."""
+    if seed is not None and not (isinstance(seed, Integral) and int(seed) >= 0):
+        raise OptionError(f"The seed must be a whole number, 0 or more, not {seed!r}.")
+    return secrets.randbits(32) if seed is None else int(seed)
