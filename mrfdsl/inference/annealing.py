@@ -16,7 +16,7 @@ from mrfdsl.inference.diagnostics import (
     normalised,
     relative_error,
 )
-from mrfdsl.inference.effort import cheap_lanes, doubling, sweep_cost
+from mrfdsl.inference.effort import cheap_lanes, growing, sweep_cost
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.mean_field import MeanField
 from mrfdsl.inference.options import Method
@@ -25,12 +25,12 @@ from mrfdsl.inference.samples import Estimate, Sample
 from mrfdsl.resources import parallel_map, require_memory, spans
 
 _STRETCHES = 32  # of the schedule, whose lengths are fitted to the model
-_FIRST_STEPS = 64
+_FIRST_STEPS, _GROWTH = 64, 3
 _TEMPERATURES, _MOST_STRIDE = 1024, 8  # a longer schedule first stays longer at each, which saves scores
 _TARGET_ERROR = 0.07  # of log Z
-_MOST_DRIFT = 0.2  # of log Z, when the schedule is doubled
+_MOST_DRIFT = 0.2  # of log Z, when the schedule is lengthened
 _PROPOSAL_SWEEPS, _PROPOSAL_TOL = 30, 1e-2
-_MOST_CELLS = 1 << 28  # in all the draws of importance sampling
+_MOST_CELLS = 1 << 26  # in all the draws of importance sampling
 _GROUP = 64  # the fewest lanes that a thread anneals
 
 
@@ -85,7 +85,7 @@ def _anneal(path: Path, chains: int, knots: np.ndarray, steps: int, key: Key) ->
 
 
 def annealed(potentials: Potentials, given: State, method: Method, budget: float) -> Estimate:
-    """AIS, on schedules that double in length until log Z stops moving, or that lead up to `method.steps`.
+    """AIS, on schedules that grow longer until log Z stops moving, or that lead up to `method.steps`.
 
     Each run spaces the temperatures for the next, so the last is unbiased by its own choices.
     """
@@ -95,7 +95,7 @@ def annealed(potentials: Potentials, given: State, method: Method, budget: float
         schedule = [*(steps for steps in (method.steps // 64, method.steps // 8) if steps >= 8), method.steps]
     else:
         cost = sweep_cost(structure, chains * given.lanes, 1 / 4)
-        schedule = list(doubling(_FIRST_STEPS, budget / cost))
+        schedule = list(growing(_FIRST_STEPS, _GROWTH, budget, lambda: cost))
     knots, before = np.linspace(0, 1, min(_STRETCHES, schedule[0]) + 1), None
     for steps in schedule:
         run = _anneal(path, chains, knots, steps, method.key / steps)
@@ -124,7 +124,7 @@ def importance(
     rates = np.repeat(1 / layout.levels, layout.levels) if method.rates is None else method.rates
     lanes = cheap_lanes(structure)
     most = min(budget / 8 * lanes / sweep_cost(structure, lanes, 1), _MOST_CELLS / (layout.variables + 32))
-    for chains in [method.chains] if method.chains else doubling(256, max(most / given.lanes, 128)):
+    for chains in [method.chains] if method.chains else growing(256, _GROWTH, most, lambda: given.lanes):
         spared = layout.parts * np.log1p(chains) / 3  # k redrawn cells cost about eᵏ in effective size
         redrawn = spared / (spared + unknown.sum(0))
         path = Path.of(potentials, given, (1 - redrawn) * soft + redrawn * rates[:, None])

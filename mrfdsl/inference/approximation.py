@@ -19,7 +19,7 @@ from mrfdsl.inference.options import Method
 from mrfdsl.inference.samplers import SAMPLERS, Sampling, can_temper, estimate, with_log_z
 from mrfdsl.inference.search import best, cooled
 
-_LOG_Z_BUDGET = 12 * SAMPLING_BUDGET  # a likelihood that is compared across models is worth minutes
+_LOG_Z_BUDGET = 16 * SAMPLING_BUDGET  # a likelihood that is compared across models is worth minutes
 _LEAST_SWEEPS, _LEAST_CHAINS = 256, 32  # a model on which these are too dear is not sampled
 _LEAST_AGREEING = 3  # independent searches that must reach the best score
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol
@@ -11,7 +10,7 @@ import numpy as np
 
 from mrfdsl.family.state import FREE, State
 from mrfdsl.family.structure import Potentials
-from mrfdsl.inference.effort import doubling, sweep_cost
+from mrfdsl.inference.effort import growing, sweep_cost
 from mrfdsl.inference.feasibility import constraints, refuge
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.paths import for_sweeping
@@ -62,7 +61,7 @@ class Chains:
             state = safe.repeat(chains).filled(state)
         found = Chains(potentials, given, state, metropolis)
         if constraints(potentials.structure):
-            found.advance(_SCATTERING_SWEEPS, key / "scatter", Heat(np.full(lanes, _SCATTERING)))
+            found.advance(_SCATTERING_SWEEPS, key / "scatter", Heat(_SCATTERING))
         return found
 
     @property
@@ -134,7 +133,7 @@ def converge(sampler: Sampler, sweeps: int | None, budget: float, enough: float,
     if sweeps:
         return _diagnosed(run_for(sampler, sweeps, _MOST_FRAMES, key))
     done = 0
-    for length in _lengths(sampler, budget):
+    for length in growing(_FIRST_SWEEPS, 2, budget, lambda: sampler.cost):
         found = _noting(sampler.run(length, _frames(sampler, length), key / done), done + length)
         if done and _diagnosed(found).reliable and found.sample.mixing.effective_size >= enough:
             break
@@ -158,15 +157,3 @@ def _diagnosed(found: Estimate) -> Estimate:
 def _frames(sampler: Sampler, sweeps: int) -> int:
     """How many to keep: reading one costs about as much as ten sweeps."""
     return max(min(max(sweeps // 16, 64), _MOST_FRAMES, _KEPT_CELLS // max(sampler.cells, 1)), 8)
-
-
-def _lengths(sampler: Sampler, budget: float) -> Iterable[int]:
-    """Doubling lengths within `budget`, for a sampler whose cost changes as it tunes itself."""
-    length = next(doubling(_FIRST_SWEEPS, budget / sampler.cost))
-    budget -= length * sampler.cost
-    yield length
-    while budget >= 5 * length * sampler.cost:
-        length *= 2
-        budget -= length * sampler.cost
-        yield length
-    yield max(int(budget / sampler.cost), length)

@@ -1,6 +1,6 @@
 """What sampling costs, counted in operations, so that no choice depends on the machine or its load."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from mrfdsl.family.structure import Structure
 from mrfdsl.inference.sweeps import Sweeper
@@ -14,7 +14,7 @@ _TILE, _MOST_LANES = 32, 8192
 def sweep_cost(structure: Structure, lanes: int, scored: float = 0) -> float:
     """The operations in a sweep of some lanes, if the share `scored` of sweeps also take the score."""
     sweeper = Sweeper.of(structure)
-    outer = 12 * sum(block.work for block in sweeper.outer)
+    outer = 6 * sum(block.work for block in sweeper.outer) + 40 * structure.layout.rows * bool(sweeper.outer)
     moving = sum(
         len(block.scopes) * (1 + sum(levels if levels <= 2 else 3 * levels for levels in block.shape))
         for block in sweeper.inner
@@ -30,8 +30,16 @@ def cheap_lanes(structure: Structure) -> int:
     return min(_TILE << max(int(tiles).bit_length() - 1, 0), _MOST_LANES)
 
 
-def doubling(first: int, most: float) -> Iterator[int]:
-    """Lengths that double from about `first`, and add up to `most` at most. There are at least two."""
-    last = max(int(most / 2), 4)
-    halvings = max((last // first).bit_length() - 1, 1)
-    return (last >> halving for halving in range(halvings, -1, -1))
+def growing(first: int, growth: int, budget: float, cost: Callable[[], float]) -> Iterator[int]:
+    """The lengths of two or more rounds, each `growth` times the one before. The last takes all that is left.
+
+    `cost` is that of a unit of length. It is asked anew for each round, since a sampler may tune itself.
+    """
+    length = int(max(min(first, budget / cost() / (1 + growth)), 2))
+    while True:
+        budget -= length * cost()
+        yield length
+        if budget < growth * (1 + growth) * length * cost():
+            yield max(int(budget / cost()), growth * length)
+            return
+        length *= growth

@@ -85,7 +85,7 @@ class Path:
 
     def move(self, state: State, beta: np.ndarray | float, sweeps: int, key: Key) -> State:
         """Sweeps that leave p_β as it is."""
-        heat = Heat(np.broadcast_to(beta, state.lanes), self.base)
+        heat = Heat(beta, self.base)
         return Sweeper.of(self.potentials.structure).run(self.softened, state, sweeps, key, self._held, heat)
 
     def gain(self, state: State) -> np.ndarray:

@@ -60,7 +60,7 @@ def best(potentials: Potentials, given: State, starts: Sequence[State], key: Key
     owner = np.concatenate([np.arange(given.lanes).repeat(start.lanes // given.lanes) for start in starts])
     each = len(owner) // given.lanes
     state, held = State.join(starts).take(np.argsort(owner, kind="stable")), given.repeat(each)
-    sweeper, heat = Sweeper.of(potentials.structure), Heat(np.full(state.lanes, _FROZEN), None, _BARRED)
+    sweeper, heat = Sweeper.of(potentials.structure), Heat(_FROZEN, None, _BARRED)
     scores = potentials.score(state)
     for sweep in range(_MOST_GREEDY_SWEEPS):
         state, before = sweeper.run(potentials, state, 2, key / sweep, held, heat), scores

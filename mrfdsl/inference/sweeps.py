@@ -29,7 +29,7 @@ class Heat:
     A broken constraint costs `softness` in the score. Below FORBIDDEN, chains can cross forbidden states.
     """
 
-    beta: np.ndarray
+    beta: np.ndarray | float  # [lane], or one for all
     base: np.ndarray | None = None  # [column], or [column, lane]
     softness: float = FORBIDDEN
 
@@ -189,14 +189,16 @@ class Sweeper:
             self._orders[turn],
         )
         tables = potentials.derived((self, softness), lambda: self._conditional_tables(potentials, softness))
-        beta = np.ones(state.lanes, np.float32) if heat is None else heat.beta.astype(np.float32)
+        beta = np.asarray(heat.beta if heat else 1, np.float32)
+        rows = slice(layout.offsets[order[0]], layout.offsets[order[-1] + 1])
         bias = (
             potentials.field(state, self.stages[turn], self.outer)[: layout.columns] if self.outer else None
         )
         if heat and bias is not None:
-            bias *= beta
+            bias[rows] *= beta
         if heat and heat.base is not None:
-            bias = (0 if bias is None else bias) + heat.base.reshape(layout.columns, -1) * (1 - beta)
+            bias = np.zeros((layout.columns, state.lanes), np.float32) if bias is None else bias
+            bias[rows] += heat.base.reshape(layout.columns, -1)[rows] * (1 - beta)
         arguments = (
             state.codes,
             state.codes[:0] if given is None else given.codes,
@@ -206,7 +208,7 @@ class Sweeper:
             *self._links,
             tables,
             np.empty((0, 0), np.float32) if bias is None else bias.astype(np.float32, copy=False),
-            beta,
+            np.full(state.lanes, beta),
             np.uint64(key.bits),
             sweeps,
             metropolis,
