@@ -41,7 +41,7 @@ def as_pairs(found: Occurrences, layout: Layout) -> Pairs | None:
     values, steps = (
         (None, None) if indexed is None else (_side_values(found, indexed), _steps(found, indexed))
     )
-    if values is None or steps is None or len(np.unique(steps[:, 0])) < count:
+    if values is None or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
         return None
     low, high = scopes.min(0), scopes.max(0) + 1
     if max(low) < min(high):

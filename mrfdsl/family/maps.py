@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.family.cache import Cache
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.packing import copy_pieces, multiply_pieces
 from mrfdsl.kernels.products import Rows, product
 from mrfdsl.resources import parallel_map, spans
@@ -169,9 +170,12 @@ class Packed:
             else None
         )
 
+    def view(self, theta: np.ndarray) -> np.ndarray | None:
+        return theta[self._whole].reshape(self.shape) if self._whole else None
+
     def apply(self, theta: np.ndarray) -> np.ndarray:
-        if self._whole:
-            return theta[self._whole].reshape(self.shape)
+        if (view := self.view(theta)) is not None:
+            return view
         matrix = np.zeros(self.shape, theta.dtype)
         copy = copy_pieces(self.size)
         parallel_map(lambda pieces: copy(theta, pieces, matrix, False), self._tasks)
@@ -211,6 +215,5 @@ def _mirror(matrix: np.ndarray, add: bool) -> None:
     if matrix.size < _TASK:
         matrix += matrix.T.copy()
         return
-    from mrfdsl.kernels.rows import mirror
-
+    mirror = vectorised("rows").mirror
     parallel_map(lambda rows: mirror(matrix, add, rows.start, rows.stop), spans(len(matrix), 256))

@@ -11,6 +11,7 @@ from mrfdsl.family.curves import Curve
 from mrfdsl.family.maps import Packed, Sparse
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.tables import Gain, Tables
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product
 
 _SPARSE = 0.3  # below this share of ones, summing rows beats a dense product
@@ -119,8 +120,7 @@ class Side:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
         if dtype != np.float32 or self.share_of_ones(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
-        from mrfdsl.kernels.rows import active
-
+        active = vectorised("rows").active
         return state.derived(
             (self, by_lane),
             lambda: Rows(*active(state.codes[self.variables], self.offsets, self._indicated, by_lane)),
@@ -179,19 +179,25 @@ class Pairs:
         swap = self.right.share_of_ones(state) < min(self.left.share_of_ones(state), _SPARSE) / 2
         return (self.right, self.left) if swap else (self.left, self.right)
 
-    def _outer(self, state: State, side: Side, other: np.ndarray) -> np.ndarray:
+    def _outer(
+        self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None
+    ) -> np.ndarray:
         """Σ over lanes of φ_side ⊗ `other`, shaped as the weights."""
-        return product(side.operand(state, other.dtype, by_lane=False), other.T, turned=side is not self.left)
+        return product(
+            side.operand(state, other.dtype, by_lane=False), other.T, side is not self.left, add_to
+        )
 
     def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
         source, target = self._sparser_first(state)
         terms = self._pull(weights, state, source) * target.dense(state, weights.dtype)
         out += terms.sum(0, dtype=np.float64) * (0.5 if self.within else 1)
 
-    def score_transpose(self, state: State, weight: np.ndarray) -> np.ndarray:
+    def score_transpose(
+        self, state: State, weight: np.ndarray, add_to: np.ndarray | None = None
+    ) -> np.ndarray:
         source, target = self._sparser_first(state)
         return self._outer(
-            state, source, target.dense(state, weight.dtype) * (weight / 2 if self.within else weight)
+            state, source, target.dense(state, weight.dtype) * (weight / 2 if self.within else weight), add_to
         )
 
     def field(

@@ -64,11 +64,15 @@ class Structure:
         groups = tuple(tables.factors for tables in self.factored)
         return Network(layout.levels, groups, layout.part[: layout.discrete], layout.parts)
 
-    def statistics(self, state: State, weight: np.ndarray) -> np.ndarray:
-        """Σ `weight[part, lane]` · f(x), in the precision of `weight`: the transpose of the score."""
-        return self.pull_back(
-            self.blocks, (block.score_transpose(state, weight) for block in self.blocks), weight.dtype
-        )
+    def statistics(self, state: State, weight: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+        """Σ `weight[part, lane]` · f(x), in the precision of `weight`, added to `out`: the transpose of the score."""
+        out = np.zeros(self.size, weight.dtype) if out is None else out
+        for block in self.blocks:
+            if isinstance(block, Pairs) and (view := block.map.view(out)) is not None:
+                block.score_transpose(state, weight, view)
+            else:
+                block.map.transpose(block.score_transpose(state, weight), out)
+        return out
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         return self.pull_back(
@@ -95,11 +99,17 @@ class Structure:
         )
 
     def _linear(self, matrices: Iterable[sparse.csr_array], rows: int) -> sparse.csr_array:
-        terms = (
-            matrix @ tables.map.matrix(self.size)
-            for matrix, tables in zip(matrices, self.tabulated, strict=True)
-        )
-        return sum(terms, sparse.csr_array((rows, self.size)))
+        total = sparse.csr_array((rows, self.size))
+        for matrix, tables in zip(matrices, self.tabulated, strict=True):
+            # SciPy's product needs work space for every column, so only those in use take part.
+            weights = tables.map.matrix(self.size)
+            used, columns = np.unique(weights.indices, return_inverse=True)
+            term = matrix @ sparse.csr_array(
+                (weights.data, columns, weights.indptr), (weights.shape[0], len(used))
+            )
+            term.sort_indices()
+            total += sparse.csr_array((term.data, used[term.indices], term.indptr), total.shape)
+        return total
 
 
 @dataclass(frozen=True, eq=False)

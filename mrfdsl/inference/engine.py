@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -45,13 +45,6 @@ class Engine(Protocol):
     """
 
     def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation: ...
-
-
-@runtime_checkable
-class Factorising(Protocol):
-    """An engine that treats the unknown cells as independent, so that one soft state is its whole answer."""
-
-    def soften(self, potentials: Potentials, given: State, /) -> State: ...
 
 
 @dataclass(frozen=True, eq=False)

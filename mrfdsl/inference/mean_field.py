@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfdsl.family.state import State
-from mrfdsl.family.structure import Batch, Potentials
+from mrfdsl.family.structure import Batch, Block, Potentials, Structure
 from mrfdsl.inference.conditionals import covering, entropy, probabilities
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.feasibility import constraints
@@ -29,41 +29,28 @@ class MeanField:
 
     def settle(self, potentials: Potentials, given: State) -> tuple[State, int, float]:
         """The soft state, the sweeps that it took, and the largest change in the last."""
-        layout, sweeper = potentials.layout, Sweeper.of(potentials.structure)
+        layout, structure = potentials.layout, potentials.structure
         unknown = np.append((given.codes < 0).any(1), np.zeros(layout.reals, bool))
-        coupled = any(len(block.shape) > 1 for block in sweeper.inner)
-        hard = constraints(potentials.structure)
-        smooth = Potentials(potentials.structure, potentials.theta) if hard else potentials
-        for block in hard:
-            np.maximum(smooth.weights(block), -_SOFTNESS, out=smooth.weights(block))
-        soft = (
-            np.repeat(1 / layout.levels, layout.levels)
-            .astype(potentials.theta.dtype)[:, None]
-            .repeat(given.lanes, 1)
-        )
-        stages = [stage & unknown for stage in sweeper.stages if (stage & unknown).any()]
-        if coupled and len(stages) == 1:
-            stages = [stages[0] & (np.arange(layout.variables) % 2 == half) for half in (0, 1)]
-        moves = [
-            (stage, covering(stage), np.flatnonzero(stage[: layout.discrete].repeat(layout.levels)))
-            for stage in stages
-            if stage.any()
-        ]
-        sweeps, change = 0, np.inf
+        plan = structure.derived((_Plan, unknown.tobytes()), lambda: _Plan.of(structure, unknown))
+        if hard := constraints(structure):
+            potentials = Potentials(structure, potentials.theta)
+            for block in hard:
+                np.maximum(potentials.weights(block), -_SOFTNESS, out=potentials.weights(block))
+        soft = np.empty((layout.columns, given.lanes), potentials.theta.dtype)
+        soft[:] = np.repeat(1 / layout.levels, layout.levels)[:, None]
+        steady = potentials.field(State(given.codes, given.reals, soft), unknown, plan.steady)
+        field, sweeps, change = steady.copy(), 0, np.inf
         while sweeps < self.max_iter and change > self.tol:
             sweeps, change = sweeps + 1, 0.0
-            for stage, stretch, rows in moves:
-                rows = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] < len(rows) else rows
-                step = (
-                    probabilities(
-                        layout, smooth.field(State(given.codes, given.reals, soft), stage), stretch
-                    )[rows]
-                    - soft[rows]
-                )
-                soft[rows] += step / 2 if coupled else step
+            for stage, stretch, rows in plan.moves:
+                field[rows], state = steady[rows], State(given.codes, given.reals, soft)
+                for block in plan.moving:
+                    block.field(potentials.weights(block), state, field, stage)
+                step = probabilities(layout, field, stretch)[rows] - soft[rows]
+                soft[rows] += step / 2 if plan.coupled else step
                 change = max(change, float(np.abs(step).max()))
         if hard:
-            soft[soft < max(_NEGLIGIBLE, 2 * change)] = 0
+            soft[soft < min(max(_NEGLIGIBLE, 2 * change), 1e-3)] = 0
             soft /= np.add.reduceat(soft, layout.offsets[:-1]).clip(_NEGLIGIBLE).repeat(layout.levels, 0)
         return State(given.codes, given.reals, soft), sweeps, change
 
@@ -88,3 +75,33 @@ class MeanField:
             reliable=False,
             diagnostics={"iterations": sweeps, "converged": change <= self.tol},
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    steady: list[Block]  # no clique of these has two unknown members, so their field is found once
+    moving: list[Block]
+    moves: list[
+        tuple[np.ndarray, slice, slice | np.ndarray]
+    ]  # variables, the stretch that holds them, their rows
+    coupled: bool  # whether the variables of one move interact
+
+    @staticmethod
+    def of(structure: Structure, unknown: np.ndarray) -> _Plan:
+        layout, sweeper = structure.layout, Sweeper.of(structure)
+        moving = [block for block in structure.blocks if (unknown[block.members].sum(1) > 1).any()]
+        stages = [stage & unknown for stage in sweeper.stages if (stage & unknown).any()]
+        coupled = any((stage[block.members].sum(1) > 1).any() for block in moving for stage in stages)
+        if coupled and len(stages) == 1:
+            stages = [stages[0] & (np.arange(layout.variables) % 2 == half) for half in (0, 1)]
+        moves = []
+        for stage in filter(np.any, stages):
+            rows = stage[: layout.discrete].repeat(layout.levels)
+            moves.append(
+                (
+                    stage,
+                    covering(stage),
+                    covering(rows) if rows[covering(rows)].all() else np.flatnonzero(rows),
+                )
+            )
+        return _Plan([block for block in structure.blocks if block not in moving], moving, moves, coupled)

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property, update_wrapper
+from functools import cache, cached_property, update_wrapper
+from importlib import import_module
 from typing import Any
 
 # Every fast-math freedom except assuming that there are no infinities or NaNs.
@@ -25,6 +26,12 @@ def inlined(function: Callable[..., Any]) -> Any:
     import numba
 
     return numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+
+
+@cache
+def vectorised(module: str) -> Any:
+    """A module of vector kernels. Importing one imports Numba, so that waits until it is needed."""
+    return import_module(f"mrfdsl.kernels.{module}")
 
 
 class kernel:

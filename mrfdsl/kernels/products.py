@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
 
-_TASK = 12_000_000  # multiply-adds that are worth handing to a thread
+_TASK = 8_000_000  # multiply-adds that are worth handing to a thread
 _TILE = 32
 
 
@@ -25,25 +26,29 @@ def _cuts(columns: int, work: float) -> list[slice]:
     return spans(columns, -(-columns // (tasks * _TILE)) * _TILE or 1)
 
 
-def product(left: Rows | np.ndarray, right: np.ndarray, turned: bool = False) -> np.ndarray:
+def product(
+    left: Rows | np.ndarray, right: np.ndarray, turned: bool = False, add_to: np.ndarray | None = None
+) -> np.ndarray:
     """`left @ right`, or its transpose if `turned`, in C order. `Rows` needs a float32 `right`."""
     rows, columns = len(left.first) - 1 if isinstance(left, Rows) else len(left), right.shape[1]
-    out = np.empty((columns, rows) if turned else (rows, columns), right.dtype)
+    out = np.empty((columns, rows) if turned else (rows, columns), right.dtype) if add_to is None else add_to
     if isinstance(left, Rows):
-        from mrfdsl.kernels.rows import sum_rows
-
         right_turned = not right.flags.c_contiguous
         dense = np.ascontiguousarray(right.T if right_turned else right)
+        arguments = left.first, left.picked, left.gains, dense, right_turned, out, turned, add_to is not None
+        sum_rows = vectorised("rows").sum_rows
         parallel_map(
-            lambda cut: sum_rows(
-                left.first, left.picked, left.gains, dense, right_turned, out, turned, cut.start, cut.stop
-            ),
-            _cuts(columns, 4 * len(left.picked) * columns),
+            lambda cut: sum_rows(*arguments, cut.start, cut.stop),
+            _cuts(columns, 2 * len(left.picked) * columns),
         )
-    else:
-        result = out.T if turned else out
-        parallel_map(
-            lambda cut: np.matmul(left, right[:, cut], out=result[:, cut]),
-            _cuts(columns, left.size * columns),
-        )
+        return out
+    result = out.T if turned else out
+
+    def multiply(cut: slice) -> None:
+        if add_to is None:
+            np.matmul(left, right[:, cut], out=result[:, cut])
+        else:
+            result[:, cut] += (right[:, cut].T @ left.T).T if turned else left @ right[:, cut]
+
+    parallel_map(multiply, _cuts(columns, left.size * columns))
     return out

@@ -54,11 +54,13 @@ def sum_rows(
     dense_turned: bool,
     out: np.ndarray,
     out_turned: bool,
+    add: bool,
     begin: int,
     end: int,
 ) -> None:
     """`out[r, begin:end]` = Σ `gains[p] * dense[picked[p], begin:end]` for p from `first[r]` to `first[r + 1]`.
 
+    With `add`, the sums are added to `out`.
     `gains` is empty where all are 1. An array that is `turned` is stored as its transpose. The work goes
     by tiles of `WIDTH` columns, so that a tile stays in the cache while all the rows pass.
     """
@@ -76,9 +78,16 @@ def sum_rows(
             _copy(source, column, step, tile, 0, WIDTH, depth, width)
         for top in range(0, rows, _STRIP):
             height = min(_STRIP, rows - top)
+            if add and first[top] == first[top + height]:
+                continue
+            if add and out_turned:
+                _turn(target, column * stride + top, stride, strip, 0, WIDTH, width, height)
+            elif add:
+                _copy(target, top * stride + column, stride, strip, 0, WIDTH, height, width)
             for r in range(height):
                 p, stop = np.uint64(first[top + r]), np.uint64(first[top + r + 1])
-                even = odd = splat(np.float32(0))
+                odd = splat(np.float32(0))
+                even = load(strip, r * WIDTH) if add else odd
                 while p < stop and len(gains):
                     even = even + load(held, at + picked[p] * pitch) * gains[p]
                     p += one

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch
 from mrfdsl.kernels.adam import advance
 from mrfdsl.kernels.vectors import dot
 from mrfdsl.learners.geometry import (
@@ -26,16 +27,40 @@ _MOMENTUM, _SECOND_MOMENT, _MEANS = 0.9, 0.999, 0.99  # what each running averag
 
 
 @dataclass(frozen=True, eq=False)
+class Gradient:
+    """Σ weight × f(x) over a batch whose weights may be negative, plus `rest`.
+
+    It is left in this form so that a step can add it straight to θ. The first `examples` lanes are data.
+    """
+
+    batch: Batch
+    rest: np.ndarray | None = None
+    examples: int = 0
+
+    def add_to(self, out: np.ndarray, scale: float = 1.0) -> None:
+        batch = self.batch
+        batch.structure.statistics(batch.state, (batch.weight * scale).astype(out.dtype, copy=False), out)
+        if self.rest is not None:
+            out += scale * self.rest
+
+    def penalised(self, problem: Problem, theta: np.ndarray) -> np.ndarray:
+        """The gradient with each example's share of the ridge."""
+        gradient = np.zeros_like(theta)
+        problem.penalty.add_ridge_gradient(theta, gradient, -1 / problem.total)
+        self.add_to(gradient)
+        return gradient
+
+
+@dataclass(frozen=True, eq=False)
 class Plain:
     """The textbook's step: θ += rate × gradient."""
 
+    problem: Problem
     rate: float
 
-    def move(
-        self, theta: np.ndarray, gradient: np.ndarray, memory: Memory, update: int, seen: State | None
-    ) -> None:
-        gradient *= self.rate
-        theta += gradient
+    def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
+        self.problem.penalty.add_ridge_gradient(theta, theta, -self.rate / self.problem.total)
+        gradient.add_to(theta, self.rate)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +70,7 @@ class Adam:
     The rate falls evenly to 0, which averages the noise away as the fit ends.
     """
 
+    problem: Problem
     rate: float
     updates: int
     geometry: Geometry
@@ -57,43 +83,50 @@ class Adam:
             # A parameter that many variables share is measured by its effect on one of them.
             examples = max(problem.total, problem.cells / max(problem.size, 1))
             information = rough_information(problem) + np.diag(problem.penalty.curvature(problem.size))
-            return Adam(rate or 0.02, updates, Whitened.of(information / examples), (slice(0, problem.size),))
+            return Adam(
+                problem, rate or 0.02, updates, Whitened.of(information / examples), (slice(0, problem.size),)
+            )
         rates = Rates.of(batch)
         centred = Centred(Biases(batch.structure), np.concatenate([rates.shares, rates.means]))
         # Steps in all of a variable's weights add up in its field.
         degree = problem.size * problem.total / problem.cells
         return Adam(
-            rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)), updates, centred, problem.arrays
+            problem,
+            rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)),
+            updates,
+            centred,
+            problem.arrays,
         )
 
-    def move(
-        self, theta: np.ndarray, gradient: np.ndarray, memory: Memory, update: int, seen: State | None
-    ) -> None:
-        """`seen` is the minibatch with its hidden variables inferred, whose means the centring follows."""
-        geometry = self.geometry
-        if isinstance(geometry, Centred) and seen is not None and seen.soft is not None:
-            layout, means = (
-                geometry.biases.structure.layout,
-                memory.setdefault("means", geometry.means.copy()),
-            )
-            hidden = (seen.codes[:, 0] < 0).repeat(layout.levels)
-            means[: layout.columns] += (1 - _MEANS) * hidden * (seen.soft.mean(1) - means[: layout.columns])
-            geometry = replace(geometry, means=means)
-        step = geometry.transpose(gradient)
+    def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
+        geometry = self._following(gradient, memory)
+        step = geometry.transpose(gradient.penalised(self.problem, theta))
         if "momentum" not in memory:
             memory["momentum"] = np.zeros_like(step)
             memory["squares"] = np.array([dot(step[array], step[array]) for array in self.arrays])
-        squares, rate = (
-            memory["squares"],
+        rate, squares = (
             self.rate * (1 - update / self.updates) / (1 - _MOMENTUM ** (update + 1)),
+            memory["squares"],
         )
         for k, array in enumerate(self.arrays):
             size = array.stop - array.start
-            found = advance(size)(
-                step[array],
-                memory["momentum"][array],
-                _MOMENTUM,
-                rate * np.sqrt(size / (squares[k] + 1e-12 * size + 1e-300)),
-            )
+            scale = rate / np.sqrt(squares[k] / max(size, 1) + 1e-12)
+            found = advance(size)(step[array], memory["momentum"][array], _MOMENTUM, scale)
             squares[k] += (found - squares[k]) * max(1 - _SECOND_MOMENT, 1 / (update + 1))
         theta += geometry.apply(step)
+
+    def _following(self, gradient: Gradient, memory: Memory) -> Geometry:
+        """The geometry, centred on the running means of the hidden variables in the data."""
+        state, layout = gradient.batch.state, gradient.batch.structure.layout
+        if not isinstance(self.geometry, Centred) or state.soft is None or self.problem.conditional:
+            return self.geometry
+        if "means" not in memory:
+            memory["means"] = self.geometry.means.copy()
+        shares, hidden = memory["means"][: layout.columns], self._hidden_columns
+        shares[hidden] += (1 - _MEANS) * (state.soft[hidden, : gradient.examples].mean(1) - shares[hidden])
+        return replace(self.geometry, means=memory["means"])
+
+    @cached_property
+    def _hidden_columns(self) -> np.ndarray:
+        levels = self.problem.batches[0].structure.layout.levels
+        return np.flatnonzero(self.problem.hidden[0][: len(levels)].repeat(levels))

@@ -1,0 +1,115 @@
+"""The cheapest right way to the positive and the negative phase of the likelihood's gradient."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfdsl.family.state import FREE, State
+from mrfdsl.family.structure import Batch, Potentials
+from mrfdsl.inference.engine import Engine, Want
+from mrfdsl.inference.exact import exact_engine
+from mrfdsl.inference.keys import Key
+from mrfdsl.inference.mean_field import MeanField
+from mrfdsl.inference.methods import Method, engine
+from mrfdsl.inference.summation import Summation
+from mrfdsl.inference.sweeps import Sweeper
+from mrfdsl.learners.ascent import Gradient
+from mrfdsl.learners.chains import dispersed
+from mrfdsl.learners.problem import Problem
+
+_EXACT_WORK = 30  # how many fields' worth of work an exact positive phase may cost in a lane
+_MEAN_FIELD = MeanField(max_iter=6, tol=1e-2)
+_COMPLETING_SWEEPS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Phases:
+    """For the minibatches of one of a problem's batches."""
+
+    problem: Problem
+    number: int
+    positive: str
+    chains: int
+
+    @cached_property
+    def _sweeper(self) -> Sweeper:
+        return Sweeper.of(self.problem.batches[self.number].structure)
+
+    @cached_property
+    def _exact(self) -> Engine | None:
+        batch = self.problem.batches[self.number]
+        if self.positive == "exact":
+            return engine(batch, Method("exact"))
+        cheap = _EXACT_WORK * batch.structure.work * batch.state.lanes
+        return exact_engine(batch, cheap) if self.positive == "auto" or batch.state.complete else None
+
+    @cached_property
+    def _inexact(self) -> str:
+        """Mean field is biased, which a fit can absorb in hidden variables but not in missing cells."""
+        if self.positive != "auto":
+            return self.positive
+        return "mean-field" if self.problem.has_hidden and not self.problem.has_reals else "gibbs"
+
+    @cached_property
+    def _closed_stage(self) -> int | None:
+        """The stage of a sweep that is just what the positive phase sums out in closed form, if there is one."""
+        if not isinstance(self._exact, Summation) or self._exact.lists:
+            return None
+        return next(
+            (k for k, stage in enumerate(self._sweeper.stages) if (stage == self._exact.summed).all()), None
+        )
+
+    def from_data(self, potentials: Potentials, data: State, key: Key, each_once: bool = False) -> State:
+        """Chains at the examples, with their unknown cells drawn from the model."""
+        data = data if each_once else data.take(np.arange(self.chains) % data.lanes)
+        if data.complete:
+            return data
+        sweeps = _COMPLETING_SWEEPS if self._closed_stage is None else 1
+        return self._sweeper.run(
+            potentials, dispersed(potentials, data, key / "origin"), sweeps, key / "complete", data
+        )
+
+    def contrast(
+        self, potentials: Potentials, batch: Batch, chains: State, sweeps: int, key: Key
+    ) -> tuple[Gradient, State]:
+        """The positive phase less the negative one, and where the chains end."""
+        structure, data = batch.structure, batch.state
+        weight = np.empty((len(batch.weight), data.lanes + chains.lanes), potentials.theta.dtype)
+        weight[:, : data.lanes], weight[:, data.lanes :] = (
+            batch.weight,
+            batch.weight.sum(1, keepdims=True) / -chains.lanes,
+        )
+        if self._closed_stage is not None:
+            both, chains = self._together(potentials, data, chains, sweeps, key)
+            return Gradient(Batch(structure, both, weight), examples=data.lanes), chains
+        chains, given = self._sweeper.run(potentials, chains, sweeps, key), self.problem.statistics
+        if given is None and isinstance(self._exact, Summation) and not self._exact.lists:
+            data = self._exact.soften(potentials, data)
+        elif given is None and self._exact is None and self._inexact == "mean-field":
+            data = _MEAN_FIELD.soften(potentials, data)
+        else:
+            if given is None:
+                positive = self._exact or engine(batch, Method(self._inexact, key / "positive"))
+                given = positive.expect(potentials, batch, Want.STATISTICS).statistics
+            return Gradient(Batch(structure, chains, weight[:, data.lanes :].copy()), given), chains
+        return Gradient(Batch(structure, State.join([data, chains]), weight), examples=data.lanes), chains
+
+    def _together(
+        self, potentials: Potentials, data: State, chains: State, sweeps: int, key: Key
+    ) -> tuple[State, State]:
+        """The chains' last stage is summed out too, in one product with the data's, and then drawn from that."""
+        last, exact = self._closed_stage, self._exact
+        assert last is not None and isinstance(exact, Summation)
+        others = [k for k in range(len(self._sweeper.stages)) if k != last]
+        if sweeps > 1:
+            chains = self._sweeper.run(potentials, chains, sweeps - 1, key, stages=[*others, last])
+        chains = self._sweeper.run(potentials, chains, 1, key / "last", stages=others)
+        chains.codes[exact.summed[: len(chains.codes)]] = FREE
+        both = exact.soften(potentials, State.join([data, chains]))
+        assert both.soft is not None
+        return both, exact.drawn(
+            State(chains.codes, chains.reals, both.soft[:, data.lanes :]), key.generator()
+        )
