@@ -9,9 +9,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mrfdsl.learners import lbfgs, proximal
 from mrfdsl.learners.geometry import geometry
-from mrfdsl.learners.lbfgs import minimise
-from mrfdsl.learners.problem import Loss, Problem, Step, option
+from mrfdsl.learners.problem import Loss, Problem, Step, Terms, option
 from mrfdsl.learners.starts import independent, shaken
 
 _TOLERANCE = {np.float64: 1e-8, np.float32: 1e-4}
@@ -20,7 +20,7 @@ _STALLED = 30  # how far above the tolerance rounding may stop a fit that still 
 
 @dataclass(frozen=True)
 class Deterministic(ABC):
-    """Give it a `name` and a `loss`. It adds the penalties, and minimises the sum by L-BFGS."""
+    """Give it a `name` and a `loss`. It adds the penalties, and minimises the sum by (proximal) L-BFGS."""
 
     max_iter: int = option(2000, "the most iterations")
     tol: float | None = option(
@@ -30,6 +30,10 @@ class Deterministic(ABC):
     @abstractmethod
     def loss(self, problem: Problem) -> Loss:
         """The summed loss without penalties, and its gradient."""
+
+    def terms(self, problem: Problem) -> Terms | None:
+        """The loss example by example, which sandwich errors need. Any entries past the examples are weighted."""
+        return None
 
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
         return self.descend(problem, self.loss(problem), self.begin(problem, start))
@@ -52,11 +56,15 @@ class Deterministic(ABC):
         tol, cells = self.tol or _TOLERANCE[dtype], max(problem.cells, 1e-300)
         noise = cells * float(np.finfo(dtype).eps) * (64 if dtype is np.float64 else 1)
         step, recent = start, deque[float](maxlen=2)
-        for count, point in enumerate(
-            minimise(objective, start.theta.astype(dtype), geometry(problem, dtype), noise)
-        ):
+        theta, model = start.theta.astype(dtype), None
+        if penalty.sparse:
+            model = start.warm or proximal.Model.of(problem, dtype)
+            points = proximal.minimise(objective, theta, penalty.norms(problem.size), model, noise)
+        else:
+            points = lbfgs.minimise(objective, theta, geometry(problem, dtype), noise)
+        for count, point in enumerate(points):
             recent.append(float(np.sqrt(point.decrement / cells)))
-            step = Step(point.theta, start.iteration + count, point.value, recent[-1], converged=False)
+            step = Step(point.theta, start.iteration + count, point.value, recent[-1], False, warm=model)
             if max(recent) <= tol:
                 yield replace(step, converged=True, reason="the gradient is below the tolerance")
                 return

@@ -77,9 +77,7 @@ class History:
 
 def minimise(loss: Loss, theta: np.ndarray, geometry: Geometry, noise: float) -> Iterator[Point]:
     """Ever better points, until no step makes progress. `noise` is the rounding error of the loss."""
-    point, history = _evaluate(loss, geometry, theta), History(len(theta), theta.dtype)
-    if not np.isfinite(point.value):
-        raise FitError("The loss is not finite at the starting values. Give the parameters other ones.")
+    point, history = first_point(loss, geometry, theta), History(len(theta), theta.dtype)
     while True:
         direction = history.direction(point.gradient)
         slope = dot(direction, point.gradient)
@@ -95,7 +93,14 @@ def minimise(loss: Loss, theta: np.ndarray, geometry: Geometry, noise: float) ->
             return
 
 
-def _evaluate(loss: Loss, geometry: Geometry, theta: np.ndarray) -> Point:
+def first_point(loss: Loss, geometry: Geometry, theta: np.ndarray) -> Point:
+    point = evaluate(loss, geometry, theta)
+    if not np.isfinite(point.value):
+        raise FitError("The loss is not finite at the starting values. Give the parameters other ones.")
+    return point
+
+
+def evaluate(loss: Loss, geometry: Geometry, theta: np.ndarray) -> Point:
     with np.errstate(all="ignore"):
         value, gradient = loss(theta)
         return Point(theta, value, geometry.transpose(gradient))
@@ -113,7 +118,7 @@ def _search(
     """A point along `direction` that is lower and, if it can be had, less steep; and how far along it is."""
     step, best, overshot = geometry.apply(copied(direction)), None, False
     for _ in range(_MOST_TRIALS):
-        trial = _evaluate(loss, geometry, scaled_sum(start.theta, length, step))
+        trial = evaluate(loss, geometry, scaled_sum(start.theta, length, step))
         rise, slope_there = trial.value - start.value, dot(direction, trial.gradient)
         # Where rounding hides the gain, a slope that has not turned to its mirror image still shows it.
         lower = rise <= _DECREASE * length * slope or (rise < noise and slope_there < -0.8 * slope)

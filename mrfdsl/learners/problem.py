@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
 
@@ -17,6 +17,7 @@ from mrfdsl.kernels.vectors import combine
 from mrfdsl.resources import parallel_map, spans, thread_count
 
 Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from θ to a summed loss and its gradient
+Terms = Callable[[np.ndarray], np.ndarray]  # from θ to the unweighted loss of each example
 
 _CACHED_CELLS, _MOST_CELLS = 1 << 18, 1 << 25  # of a field
 _TASK = 2_000_000  # operations that are worth handing to a thread
@@ -33,6 +34,9 @@ class Problem:
     key: Key
     conditional: bool = False  # whether each example has its own Z
     statistics: np.ndarray | None = None  # the mean of f(x), where that is given in place of examples
+    unmerged: tuple[Batch, ...] | None = (
+        None  # row by row, where weights are fractional and so are not counts
+    )
 
     @property
     def size(self) -> int:
@@ -63,6 +67,36 @@ class Problem:
     def precision(self) -> type:
         return self.batches[-1].structure.precision
 
+    @property
+    def complete(self) -> bool:
+        return all(batch.state.complete for batch in self.batches)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Of every example, in the order of `Terms`."""
+        return np.concatenate([batch.weight.ravel() for batch in self.batches])
+
+    def units(self) -> tuple[Problem, np.ndarray]:
+        """The same problem, and how many independent cases each of its examples stands for."""
+        if self.unmerged is None:
+            return self, self.weights
+        rows = replace(self, batches=self.unmerged)
+        return rows, (rows.weights > 0).astype(float)
+
+    def reweighted(self, weights: np.ndarray) -> Problem:
+        """With other `weights`, and so with the same levels and parameters. The states are shared."""
+        pieces = np.split(weights, np.cumsum([batch.weight.size for batch in self.batches])[:-1])
+        batches = (
+            replace(b, weight=w.reshape(b.weight.shape)) for b, w in zip(self.batches, pieces, strict=True)
+        )
+        return replace(self, batches=tuple(batches), unmerged=None)
+
+    def pruned(self) -> Problem:
+        """Without the lanes and batches that have no weight."""
+        kept = [k for k, batch in enumerate(self.batches) if batch.total > 0]
+        batches = (self.batches[k].take(np.flatnonzero(self.batches[k].weight.any(0))) for k in kept)
+        return replace(self, batches=tuple(batches), hidden=tuple(self.hidden[k] for k in kept))
+
 
 @dataclass(frozen=True, eq=False)
 class Step:
@@ -77,6 +111,7 @@ class Step:
     planned: int | None = None  # how many iterations there will be, if that is known
     memory: Mapping[str, np.ndarray] = field(default_factory=dict)  # all else that resuming needs
     details: Mapping[str, Any] = field(default_factory=dict)  # for the summary; must suit JSON
+    warm: Any = None  # what speeds up a next descent on a like problem; it is not saved
 
 
 @runtime_checkable
