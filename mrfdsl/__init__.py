@@ -14,7 +14,7 @@ from mrfdsl.errors import DataError, Error, FitError, ImpossibleError, LimitErro
 
 if TYPE_CHECKING:
     from mrfdsl import learners
-    from mrfdsl.api import Distribution, Family, Fit, Interrupted, Model, load, parse
+    from mrfdsl.api import Distribution, Family, Fit, Interrupted, Model, compare, load, parse
 
 __version__ = "0.1.0"
 __all__ = [
@@ -30,6 +30,7 @@ __all__ = [
     "Model",
     "ModelError",
     "OptionError",
+    "compare",
     "learners",
     "load",
     "parse",

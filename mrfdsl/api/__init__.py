@@ -3,6 +3,7 @@
 from mrfdsl.api.distribution import Distribution
 from mrfdsl.api.family import Family
 from mrfdsl.api.fit import Fit, Interrupted
+from mrfdsl.api.goodness import compare
 from mrfdsl.api.model import Model, load, parse
 
-__all__ = ["Distribution", "Family", "Fit", "Interrupted", "Model", "load", "parse"]
+__all__ = ["Distribution", "Family", "Fit", "Interrupted", "Model", "compare", "load", "parse"]

@@ -164,6 +164,11 @@ class Family:
             )
         return sum(b.structure.statistics(b.state, b.weight) for b in batches) / sum(b.total for b in batches)
 
+    def _repr_html_(self) -> str:
+        from mrfdsl.api import pages
+
+        return pages.card(self.compiled.binding, self)
+
     def __repr__(self) -> str:
         return f"<Family of {self.compiled.binding.program.source.name}: {self.compiled.size:,} features>"
 

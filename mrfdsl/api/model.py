@@ -15,7 +15,7 @@ from mrfdsl.api.distribution import Distribution
 from mrfdsl.api.family import Family
 from mrfdsl.api.files import read_text
 from mrfdsl.api.fit import Fit
-from mrfdsl.api.options import DATA_OPTIONS, limited, refuse_others
+from mrfdsl.api.options import DATA_OPTIONS, limited, refuse_others, take
 from mrfdsl.api.settings import settings_for
 from mrfdsl.errors import OptionError
 from mrfdsl.graph import views
@@ -26,6 +26,7 @@ from mrfdsl.learners import Learner
 
 if TYPE_CHECKING:
     import networkx as nx
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -84,6 +85,29 @@ class Model:
     def fit(self, data: Any = None, learner: str | Learner = "auto", **options: Any) -> Fit:
         """Fit the parameters. `options` are those of the data, of the learner, and of `fitting.Job`."""
         return fitting.fit(self.binding, data, learner, options)
+
+    @limited
+    def plot(
+        self,
+        kind: str | None = None,
+        path: str | os.PathLike[str] | None = None,
+        data: Any = None,
+        **options: Any,
+    ) -> Figure:
+        """As `Distribution.plot`. The graph of a model that needs data, and has none, is its template."""
+        from mrfdsl.api import pictures
+
+        if self.binding.needs_data and data is None and kind in (None, "graph"):
+            return pictures.written(
+                lambda: pictures.graph(self.binding), path, [self.binding.program.source.name]
+            )
+        family = self.compile(data, optional=True, **take(options, DATA_OPTIONS))
+        return self.at(family).plot(kind, path, data, **options)
+
+    def _repr_html_(self) -> str:
+        from mrfdsl.api import pages
+
+        return pages.card(self.binding)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(Distribution, name):

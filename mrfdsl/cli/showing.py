@@ -1,11 +1,16 @@
 """The commands that show what was fitted."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import mrfdsl
 from mrfdsl.cli.shell import Call, Inputs, ModelFile, command
+from mrfdsl.errors import OptionError
+
+Apc = Annotated[bool, typer.Option("--apc", help="Subtract the average product from the edges' strengths.")]
+Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
 
 
 @command
@@ -17,16 +22,89 @@ def show(
     tables: Annotated[
         bool, typer.Option("--tables", help="Each clique's log-potential, cell by cell, as CSV.")
     ] = False,
+    edges: Annotated[
+        bool, typer.Option("--edges", help="The pairs that interact, strongest first, as CSV.")
+    ] = False,
+    apc: Apc = False,
+    fitted: Annotated[bool, typer.Option("--fitted", help="Observed and expected counts, as CSV.")] = False,
+    moments: Annotated[
+        bool, typer.Option("--moments", help="The data's and the model's means, as CSV.")
+    ] = False,
 ) -> None:
-    """Print a fit's summary again, or its parameters or tables."""
+    """Print a fit's summary again, or its parameters, tables, edges, fitted counts or moments."""
+    from mrfdsl.api import goodness
+    from mrfdsl.api.view import View
     from mrfdsl.report.summary import model_summary
 
+    if params + tables + (edges or apc) + fitted + moments > 1:
+        raise OptionError("Choose one of --params, --tables, --edges, --fitted and --moments.")
     found = call.distribution(model, data)
     if params:
         call.columns(found.estimates())
     elif tables:
         call.columns(found.table_cells(data, **call.data_options))
+    elif edges or apc:
+        call.columns(found.edges(apc, data, **call.data_options))
+    elif fitted or moments:
+        view = View(found, data, {"seed": call.seed, **call.data_options})
+        call.columns(goodness.fitted(view) if fitted else goodness.moments(view))
     elif isinstance(found, mrfdsl.Fit):
         call.answer(found.record, lambda _: found.summary())
     else:
         call.answer(found.as_model().describe(data, **call.data_options), model_summary)
+
+
+@command
+def compare(
+    call: Call,
+    fits: Annotated[list[Path], typer.Argument(metavar="FIT FIT...", help="Fits of the same data.")],
+) -> None:
+    """Put the deviance, AIC and BIC of fits side by side, and test each against the one before."""
+    from mrfdsl.report.summary import table
+
+    columns = mrfdsl.compare(*fits)
+    call.answer(
+        columns, lambda _: table(zip(*(c.tolist() for c in columns.values()), strict=True), list(columns))
+    )
+
+
+@command
+def plot(
+    call: Call,
+    model: ModelFile,
+    output: Output,
+    data: Inputs = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            "--kind", metavar="KIND", help="graph, network, weights, training, moments, samples or path."
+        ),
+    ] = None,
+    apc: Apc = False,
+) -> None:
+    """Draw a model or a fit, as PNG, SVG or PDF."""
+    from mrfdsl.api.files import require_writable
+
+    require_writable(output, [model, *call.settings.values()])
+    call.load(model).plot(kind, output, data, apc=apc, seed=call.seed, **call.data_options)
+    call.remark(f"Wrote {output}.")
+
+
+@command
+def report(
+    call: Call,
+    fit: Annotated[Path, typer.Argument(metavar="FIT", help="What `mrfdsl fit` wrote.")],
+    output: Output,
+    data: Inputs = None,
+) -> None:
+    """Write one self-contained HTML page about a fit."""
+    from mrfdsl.api.files import require_writable
+
+    require_writable(output, [fit])
+    found = call.load(fit)
+    if not isinstance(found, mrfdsl.Fit):
+        raise OptionError(
+            f"A report is of a fit as it was saved, and {fit} is not one. Run `mrfdsl fit` first."
+        )
+    found.report(output, data, seed=call.seed, **call.data_options)
+    call.remark(f"Wrote {output}.")

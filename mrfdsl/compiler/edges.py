@@ -47,7 +47,7 @@ def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray,
     A term on more variables adds its mean over their levels to T, and the mean square of what that leaves
     to ‖·‖². A term that is not linear in the pair's real variables adds only to ‖·‖².
     """
-    plan = structure.derived(edge_strengths, lambda: _plan(structure))
+    plan = _plan(structure)
     potentials, count = structure.at(theta.astype(float, copy=False)), len(plan.pairs)
     squares, contrasts = np.zeros(count), np.zeros(count)
     by_shape = defaultdict(list)
@@ -74,6 +74,12 @@ def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray,
     return plan.pairs, strength
 
 
+def signed_edges(structure: Structure) -> np.ndarray:
+    """Which of the strengths are coefficients, whose sign means something, rather than norms."""
+    plan = _plan(structure)
+    return plan.contrast | (plan.lone >= 0)
+
+
 def corrected(pairs: np.ndarray, strength: np.ndarray) -> np.ndarray:
     """The average product correction F_ab − m_a m_b / m of F = |strength|.
 
@@ -87,6 +93,10 @@ def corrected(pairs: np.ndarray, strength: np.ndarray) -> np.ndarray:
 
 
 def _plan(structure: Structure) -> _Plan:
+    return structure.derived(_Plan, lambda: _planned(structure))
+
+
+def _planned(structure: Structure) -> _Plan:
     layout, found = structure.layout, []
     for block in structure.tabulated:
         for places in combinations(range(block.members.shape[1]), 2):
@@ -97,7 +107,7 @@ def _plan(structure: Structure) -> _Plan:
     require_memory(32.0 * cells, "Measuring these edges", "Use a smaller model or example")
     keys = np.unique(np.concatenate([np.empty(0, np.int64), *(own for *_, own in found)]))
     pairs = np.column_stack(np.divmod(keys, max(layout.variables, 1)))
-    links = [_Link(*link, np.searchsorted(keys, own)) for *link, own in found]  # type: ignore[call-arg, arg-type]
+    links = [_Link(block, at, cliques, np.searchsorted(keys, own)) for block, at, cliques, own in found]
     low, high = np.full(len(keys), _NONE), np.full(len(keys), -1)
     contrast = np.append(layout.levels, np.full(layout.reals, 2))[pairs].max(1, initial=0) == 2
     ranges = {block: _parameter_range(block, structure.size) for block in {link.block for link in links}}
