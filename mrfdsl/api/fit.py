@@ -11,11 +11,13 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.api.distribution import Distribution
+from mrfdsl.api.presentation import Judged
+from mrfdsl.data import Columns
 from mrfdsl.report.summary import fit_summary
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Distribution):
+class Fit(Judged, Distribution):
     """Each key of `record` is an attribute too: `objective`, `converged`, `learner`, `seed`, `deviance` and so on."""
 
     record: Mapping[str, Any] = field(default_factory=dict)  # the keys of `mrfdsl fit --json`
@@ -30,6 +32,20 @@ class Fit(Distribution):
             return self.__dict__["record"][name]
         except KeyError:
             raise AttributeError(f"'Fit' object has no attribute '{name}'") from None
+
+    @property
+    def path(self) -> Mapping[str, Any] | None:
+        """For an `auto` penalty: the lists `strength`, `criterion` and `nonzero`, `criterion_name`, and the index `chosen`."""
+        return self.findings.get("path")
+
+    def estimates(self, most: int | None = None) -> Columns | None:
+        """The columns `name`, `estimate` and `std_error`, and after a bootstrap the 95% interval `lower` to `upper`."""
+        columns = super().estimates(most)
+        if columns is not None:
+            columns.update(
+                {k: self.findings[k] for k in ("std_error", "lower", "upper") if k in self.findings}
+            )
+        return columns
 
     def summary(self) -> str:
         return fit_summary(

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields, is_dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +21,15 @@ from mrfdsl.api.fit import Fit, Interrupted
 from mrfdsl.api.options import DATA_OPTIONS, chosen_seed, take
 from mrfdsl.api.scoring import require_possible
 from mrfdsl.compiler.compilation import Shard
+from mrfdsl.compiler.effects import group_dimensions
 from mrfdsl.errors import OptionError
 from mrfdsl.graph.binding import Binding
 from mrfdsl.inference.keys import Key
-from mrfdsl.learners import Learner, Problem, Step, registry
+from mrfdsl.learners import Deterministic, Learner, Problem, Step, registry
 from mrfdsl.learners.automatic import choose
+from mrfdsl.learners.criteria import EBIC, CrossValidation, HeldOut
 from mrfdsl.learners.geometry import Rates
+from mrfdsl.learners.path import PenaltyPath
 from mrfdsl.learners.problem import merged
 from mrfdsl.learners.training import Run, train
 from mrfdsl.learners.validation import held_out_score
@@ -42,6 +47,22 @@ class Job:
     checkpoint: Any = None  # a file that the fit so far is written to, every so often
     resume: Any = None  # an unfinished fit or its file; True for the checkpoint, if there is one
     progress: bool | None = None  # by default, a bar is shown on a terminal
+    select: str | None = None  # what chooses an `auto` strength: "ebic" or "cv"
+    bootstrap: int | None = None  # replicates, which give intervals and edge inclusion rates
+    errors: bool | None = None  # standard errors; by default, where they are cheap beside the fit
+
+    def __post_init__(self) -> None:
+        if self.select not in (None, "ebic", "cv"):
+            raise OptionError(f"--select is ebic or cv, not '{self.select}'.")
+        if self.errors not in (None, True, False):
+            raise OptionError(f"errors is True, False or None, not {self.errors!r}.")
+        count = self.bootstrap
+        if count is not None and (not isinstance(count, int | np.integer) or count < 0 or count == 1):
+            raise OptionError(f"--bootstrap takes a whole number of replicates, at least 2, not {count!r}.")
+        if self.statistics is not None and (count or self.select == "cv"):
+            raise OptionError(
+                "The bootstrap and cross-validation need examples, and moments have none. Pass data."
+            )
 
 
 _JOB_OPTIONS = tuple(field.name for field in fields(Job))
@@ -67,8 +88,10 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
         "options": _options(chosen),
         "seed": seed,
         "data": fingerprint(examples),
-        "model": _model_print(family),
+        "model": _model_print(family, job),
     }
+    held = _held_out(family, problem, job)
+    path = _path(family, problem, chosen, job, held)
     run = _resumed(before, identity) if before else Run(Step(family.compiled.start))
     rates = (
         None if problem.conditional or problem.statistics is not None else Rates.of(problem.batches[0]).shares
@@ -82,22 +105,56 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
             | {"seconds": time.perf_counter() - began}
         )
         memory = None if run.finished else {**run.step.memory, "latest": run.step.theta}
-        return Fit(family, run.theta.astype(float), rates, record, run.history, memory=memory)
+        findings = {"path": record.pop("path")} if "path" in record else {}
+        return Fit(family, run.theta.astype(float), rates, record, run.history, findings, memory)
 
     with progress_bar(chosen.name, job.progress) as show:
         run = train(
-            chosen.steps(problem, run.step),
+            (path or chosen).steps(problem, run.step),
             run,
-            _validation(family, problem, job),
+            held_out_score(held) if held and not path else None,
             lambda step: show(step.iteration, step.planned, step.objective),
             (lambda run: storage.save(as_fit(run), Path(job.checkpoint))) if job.checkpoint else None,
         )
-    if not run.finished:
-        if job.checkpoint:
-            storage.save(as_fit(run), Path(job.checkpoint))
-        raise Interrupted(as_fit(run))
-    result = assess(as_fit(run), problem, chosen)
-    return replace(result, record={**result.record, "seconds": time.perf_counter() - began})
+    result = as_fit(run)
+    if run.finished:
+        if path:
+            problem = replace(problem, penalty=problem.penalty.chosen(result.strength))
+        with suppress(KeyboardInterrupt):
+            result = assess(result, problem, chosen, job.errors, job.bootstrap)
+            return replace(result, record={**result.record, "seconds": time.perf_counter() - began})
+    if job.checkpoint:
+        storage.save(result, Path(job.checkpoint))
+    raise Interrupted(result)
+
+
+def _path(
+    family: Family, problem: Problem, learner: Learner, job: Job, held: Problem | None
+) -> PenaltyPath | None:
+    """The search for the strength of the `auto` penalties, if there are any."""
+    charges = problem.penalty.automatic
+    if not charges:
+        if job.select:
+            raise OptionError(
+                "--select chooses the strength of an `auto` penalty, such as l1(auto). This model has none."
+            )
+        return None
+    if not isinstance(learner, Deterministic):
+        raise OptionError(
+            f"An `auto` penalty is chosen by comparing converged fits, which {learner.name} does not give. "
+            "Write a number in its place, or use a deterministic learner such as --learner pseudolikelihood."
+        )
+    rough = PenaltyPath.exploring(learner)
+    if job.select == "ebic" or (not job.select and any(charge.kind != "l2" for charge in charges)):
+        dimensions = partial(group_dimensions, problem.batches[0].structure)
+        return PenaltyPath(learner, EBIC(learner, problem, family.compiled.start, dimensions))
+    if held:
+        return PenaltyPath(learner, HeldOut(held))
+    if problem.statistics is not None:
+        raise OptionError(
+            "Cross-validation needs examples, and moments have none. Use select='ebic' or validate=."
+        )
+    return PenaltyPath(learner, CrossValidation.of(rough, problem))
 
 
 def _learner(learner: str | Learner, options: Mapping[str, Any]) -> Learner | None:
@@ -123,6 +180,8 @@ def problem_of(family: Family, examples: Examples, key: Key, job: Job | None = N
     problem = Problem(
         batches, tuple(map(_hidden, examples.shards)), compiled.penalty, arrays, key, conditional
     )
+    if (examples.weights % 1).any():
+        problem = replace(problem, unmerged=tuple(shard.batch for shard in examples.shards))
     if job is None or job.statistics is None:
         return problem
     moments = np.asarray(
@@ -155,12 +214,12 @@ def _hidden(shard: Shard) -> np.ndarray:
     ).astype(bool)
 
 
-def _validation(family: Family, problem: Problem, job: Job) -> Callable[[np.ndarray], float] | None:
+def _held_out(family: Family, problem: Problem, job: Job) -> Problem | None:
     if job.validate is None:
         return None
     examples = family.read(job.validate, {})
     require_possible(examples, family.compiled.start)
-    return held_out_score(problem_of(family, examples, problem.key))
+    return problem_of(family, examples, problem.key)
 
 
 def _outcome(run: Run, problem: Problem, examples: Examples) -> dict[str, Any]:
@@ -201,11 +260,12 @@ def fingerprint(examples: Examples) -> str:
     return digest.hexdigest()
 
 
-def _model_print(family: Family) -> str:
+def _model_print(family: Family, job: Job) -> str:
     compiled = family.compiled
     strengths = [charge.strength for charge in compiled.penalty.charges]
     return hashlib.blake2b(
-        f"{compiled.binding.program.cliques}{compiled.size}{strengths}".encode(), digest_size=12
+        f"{compiled.binding.program.cliques}{compiled.size}{strengths}{job.select or ''}".encode(),
+        digest_size=12,
     ).hexdigest()
 
 

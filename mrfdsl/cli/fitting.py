@@ -48,6 +48,17 @@ def fit(
         str | None,
         typer.Option(metavar="DATA", help="Track held-out data, and keep the best parameters on it."),
     ] = None,
+    select: Annotated[
+        str | None, typer.Option(metavar="ebic|cv", help="What chooses the strength of an `auto` penalty.")
+    ] = None,
+    bootstrap: Annotated[
+        int | None,
+        typer.Option(metavar="N", help="Refit N resamples, for intervals and edge inclusion rates."),
+    ] = None,
+    errors: Annotated[
+        bool | None,
+        typer.Option("--errors/--no-errors", help="Standard errors (by default, where they are cheap)."),
+    ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Go on from where this same command stopped.")
     ] = False,
@@ -62,6 +73,9 @@ def fit(
     options = {
         "seed": call.seed,
         "validate": validate,
+        "select": select,
+        "bootstrap": bootstrap,
+        "errors": errors,
         "checkpoint": checkpoint,
         "resume": earlier,
         "progress": not call.quiet,

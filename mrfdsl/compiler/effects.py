@@ -120,6 +120,32 @@ def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
     return min(rank + counted + len(spanned), size), exact and sure and (not large or bool(plain))
 
 
+def active_parameters(structures: Sequence[Structure], active: np.ndarray) -> int:
+    """How many directions among the `active` parameters change the distribution, or else an upper bound."""
+    blocks = [structure.tabulated for structure in structures]
+    if sum(len(block.which) * prod(block.shape) for own in blocks for block in own) > _MOST_CELLS // 10:
+        return int(active.sum())
+    matrix = sparse.vstack([effects_of(own, len(active)).matrix for own in blocks], "csr")
+    return _rank(matrix[:, np.flatnonzero(active)])[0]
+
+
+def group_dimensions(structure: Structure, span: slice, starts: np.ndarray) -> np.ndarray:
+    """For each group in a stretch of θ: the effects that it alone sets, such as a table's interactions.
+
+    A group that has none, or more than it has entries, counts its entries.
+    """
+    sizes = np.diff(starts, append=span.stop - span.start)
+    if sum(len(block.which) * prod(block.shape) for block in structure.tabulated) > _MOST_CELLS:
+        return sizes
+    matrix, group = effects_of(structure.tabulated, structure.size).matrix, np.full(structure.size, -1)
+    group[span] = np.arange(len(starts)).repeat(sizes)
+    low, high = (
+        ufunc.reduceat(group[matrix.indices], matrix.indptr[:-1]) for ufunc in (np.minimum, np.maximum)
+    )
+    own = np.bincount(low[(low == high) & (low >= 0)], minlength=len(starts))
+    return np.where(own > 0, np.minimum(own, sizes), sizes)
+
+
 def _large_pairs(blocks: Sequence[Pairs], structure: Structure) -> tuple[int, np.ndarray]:
     """The interactions of matrices that are too large to list, and the columns whose own effects they span."""
     layout, count = structure.layout, 0

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from mrfdsl.family.cache import Cache
 from mrfdsl.kernels.vectors import dot, scaled_sum
 
+Kind = Literal["l2", "l1", "group_l1"]
+
 
 @dataclass(frozen=True, eq=False)
 class Charge:
     """`strength` times Σ θ², Σ |θ| or Σ ‖θ_g‖ over a stretch of θ. A strength of None is yet to be chosen."""
 
-    kind: Literal["l2", "l1", "group_l1"]
+    kind: Kind
     span: slice
     strength: float | None
     starts: np.ndarray | None = None  # where each group begins within the stretch
@@ -100,14 +102,13 @@ class Penalty:
     derived: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
-    def automatic(self) -> bool:
-        return any(charge.strength is None for charge in self.charges)
+    def automatic(self) -> list[Charge]:
+        return [charge for charge in self.charges if charge.strength is None]
 
-    def chosen(self, strength: float) -> Penalty:
-        """With `strength` for every `auto`."""
-        return Penalty(
-            tuple(replace(c, strength=strength) if c.strength is None else c for c in self.charges)
-        )
+    def chosen(self, strength: float, kind: Kind | None = None) -> Penalty:
+        """With `strength` for every `auto`, and perhaps with another kind."""
+        changes: dict[str, Any] = {"strength": strength} | ({"kind": kind, "starts": None} if kind else {})
+        return Penalty(tuple(replace(c, **changes) if c.strength is None else c for c in self.charges))
 
     @property
     def ridges(self) -> list[tuple[slice, float]]:

@@ -67,6 +67,13 @@ def _free(record: Mapping[str, Any]) -> str:
     return f"{record['features']:,} features" + ("" if free is None else f", {bound}{free:,} free")
 
 
+def _errors(record: Mapping[str, Any]) -> str | None:
+    method, note = record.get("std_error_method"), record.get("std_error_note")
+    if method:
+        return f"{method}; {note}" if note else method
+    return note and f"blank, because {note}"
+
+
 def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Sequence[Any]] | None) -> str:
     state = {True: "converged after", False: "NOT converged after", None: "stopped after"}[
         record["converged"]
@@ -86,6 +93,18 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Se
             f"{state} {record['iterations']:,} iterations and {record['seconds']:.2f} s: {record['stopped']}",
         ),
         ("seed", str(record["seed"])),
+        (
+            "penalty",
+            f"auto = {number(record['strength'])}, chosen by {record['selected_by']}"
+            if "strength" in record
+            else None,
+        ),
+        (
+            "non-zero",
+            f"{record['nonzero']:,} of {record['penalised']:,} penalised parameters"
+            if "nonzero" in record
+            else None,
+        ),
         ("objective", record["objective"]),
         ("moment gap", record.get("moment_gap")),
         (
@@ -98,11 +117,17 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Se
             "log-likelihood",
             None if record.get("log_likelihood") is None else f"{record['log_likelihood']:.6f} per example",
         ),
-        ("deviance", None if deviance is None else f"{number(deviance)} on {number(record['df'])} df"),
+        (
+            "deviance",
+            None
+            if deviance is None
+            else number(deviance) + f" on {number(record['df'])} df" * (record["df"] is not None),
+        ),
         (
             "AIC, BIC",
             None if record.get("aic") is None else f"{number(record['aic'])}, {number(record['bic'])}",
         ),
+        ("standard errors", _errors(record)),
     )
     listed = (
         table(zip(*estimates.values(), strict=True), list(estimates))

@@ -1,0 +1,160 @@
+"""The Hessian of any learner's loss at its estimate, by differences of the gradient, and where it is flat.
+
+It is taken in coordinates where a model of uniform, independent variables has unit curvature. A direction that
+is flat at the estimate but not at mild parameters is one along which the loss falls for ever.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from math import prod
+
+import numpy as np
+from scipy import sparse
+
+from mrfdsl.family.structure import Batch
+from mrfdsl.inference.keys import Key
+from mrfdsl.inference.sweeps import Sweeper, random_state
+from mrfdsl.learners.chains import dispersed
+from mrfdsl.learners.deterministic import Deterministic
+from mrfdsl.learners.geometry import Rates, information
+from mrfdsl.learners.moment_matching import MomentMatching
+from mrfdsl.learners.problem import Loss, Problem, Step, by_completeness, repeated
+from mrfdsl.resources import parallel_map
+
+_STEP = 2e-6
+_REDUNDANT, _FLAT, _FLAT_IF_HIDDEN = 1e-12, 1e-8, 1e-5  # curvatures that count as none
+_INVOLVED = 1e-4  # the cosine at which an effect counts as moving with some directions
+_COPIES, _SWEEPS = 20, 30  # of the unknown cells
+_MOST_COMPLETED = 100_000  # lanes
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """Directions of θ, as columns. Together they span the parameters under no `sparse` charge."""
+
+    finite: np.ndarray  # D, such that D Dᵀ is the inverse of the Hessian with the ridge
+    unbounded: np.ndarray
+    undetermined: np.ndarray  # they change the potentials, but not the loss
+    redundant: np.ndarray  # they change no probability
+    scale: np.ndarray  # of each parameter
+
+    def moves(self, effects: sparse.csr_array, *directions: np.ndarray) -> np.ndarray:
+        """Which rows of `effects` change along some directions."""
+        span = np.linalg.qr(np.hstack(directions) / self.scale[:, None])[0]
+        rows = effects * self.scale
+        return ((rows @ span) ** 2).sum(1) > _INVOLVED**2 * (rows * rows).sum(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """Where a deterministic learner stopped."""
+
+    learner: Deterministic
+    problem: Problem
+    theta: np.ndarray
+
+    @cached_property
+    def completed(self) -> tuple[Problem, list[int]]:
+        """The problem with its unknown cells drawn from the model, and how many times in each batch."""
+        halves = [half for batch in self.problem.batches for half in by_completeness(batch) if half]
+        lanes = sum(half.weight.size for half in halves if not half.state.complete)
+        times = int(np.clip(_MOST_COMPLETED // max(lanes, 1), 2, _COPIES))
+        copies = [1 if half.state.complete else times for half in halves]
+
+        def drawn(batch: Batch, key: Key) -> Batch:
+            potentials, given = batch.structure.at(self.theta), batch.state.repeat(times)
+            state = dispersed(potentials, given, key / "start")
+            return repeated(batch, Sweeper.of(batch.structure).run(potentials, state, _SWEEPS, key, given))
+
+        key = self.problem.key / "curvature"
+        batches = tuple(b if b.state.complete else drawn(b, key / k) for k, b in enumerate(halves))
+        return replace(self.problem, batches=batches), copies
+
+    @property
+    def sums_out(self) -> bool:
+        """Whether the loss itself deals with unknown cells."""
+        return isinstance(self.learner, MomentMatching)
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        problem, size = self.problem, self.problem.size
+        ridge, free = problem.penalty.curvature(size), ~problem.penalty.norms(size).charged
+        basis, redundant, scale = _coordinates(problem, free)
+        # Along a redundant direction the ridge alone decides, so each other direction takes its least ridge.
+        taxed = redundant.T * ridge
+        basis -= redundant @ np.linalg.pinv(taxed @ redundant, 1e-10, hermitian=True) @ (taxed @ basis)
+        loss = self.learner.loss(problem if self.sums_out else self.completed[0])
+        hessian = self._hessian(loss, self.theta, basis) + (basis.T * ridge) @ basis / problem.total
+        values, vectors = np.linalg.eigh(hessian)
+        curved = values > (_FLAT_IF_HIDDEN if problem.has_hidden else _FLAT)
+        finite = basis @ vectors[:, curved] / np.sqrt(values[curved] * problem.total)
+        unbounded, undetermined = self._classified(basis @ vectors[:, ~curved], ridge > 0, scale)
+        return Curvature(finite, unbounded, undetermined, redundant, scale)
+
+    def _classified(
+        self, flat: np.ndarray, ridged: np.ndarray, scale: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The flat directions that the complete data's probabilities have stopped feeling, and the others."""
+        if not flat.size:
+            return flat, flat
+        problem = self.problem if self.problem.statistics is not None else self.completed[0]
+        loss, held = self.learner.loss(problem), (flat / scale[:, None])[ridged]
+        mild = self.learner.begin(self.problem, Step(np.zeros(problem.size))).theta / 10
+        penalised, rest = _split(flat, held.T @ held, _INVOLVED**2)
+        masked, rest = _split(rest, self._hessian(loss, self.theta, rest), 10 * _FLAT_IF_HIDDEN)
+        unbounded, barred = _split(rest, self._hessian(loss, mild, rest), 100 * _FLAT)
+        return unbounded, np.hstack([penalised, masked, barred])
+
+    def _hessian(self, loss: Loss, theta: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """Dᵀ H D / n."""
+        here = loss(theta)[1]
+        moved = parallel_map(lambda direction: loss(theta + _STEP * direction)[1] - here, directions.T)
+        hessian = np.reshape(moved, directions.T.shape) @ directions / (_STEP * self.problem.total)
+        return np.nan_to_num(hessian + hessian.T) / 2
+
+
+def _split(directions: np.ndarray, form: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """The combinations of `directions` on which a quadratic form is above `least`, and the others."""
+    values, vectors = np.linalg.eigh(form)
+    return directions @ vectors[:, values > least], directions @ vectors[:, values <= least]
+
+
+def _coordinates(problem: Problem, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Among the `free` parameters: directions of unit reference curvature, those of none, and each one's scale."""
+    reference = sum(_reference(problem, k) for k in range(len(problem.batches) if problem.conditional else 1))
+    diagonal = np.diag(reference)
+    scale = np.where(diagonal > 0, diagonal, 1) ** -0.5
+    values, vectors = np.linalg.eigh((reference * scale * scale[:, None])[np.ix_(free, free)])
+    directions, real = np.zeros((problem.size, len(values))), values > _REDUNDANT
+    directions[free] = scale[free, None] * vectors
+    return directions[:, real] / np.sqrt(values[real]), directions[:, ~real], scale
+
+
+def _reference(problem: Problem, number: int) -> np.ndarray:
+    """The pseudolikelihood's Hessian per example, at uniform levels and at reals as spread as the data's."""
+    batch = problem.batches[number]
+    structure, layout, rates = batch.structure, batch.structure.layout, Rates.of(batch)
+    fibres = (prod(block.shape) // max(block.shape, default=1) for block in structure.tabulated)
+    lanes = 20 * max(problem.size // layout.variables + 1, *fibres, 1) if layout.variables < 1000 else 20
+    noise = random_state(layout, lanes, Key(number) / "reference")
+    state = replace(noise, reals=noise.reals * np.sqrt(rates.variances[:, None]) + rates.means[:, None])
+    shares = batch.weight.sum(1, keepdims=True) / (problem.total if problem.conditional else batch.total)
+    uniform = np.repeat(1 / layout.levels, layout.levels)[:, None]
+    sample = Batch(structure, state, np.repeat(shares / lanes, lanes, 1))
+    return information(sample, uniform, rates.variances[:, None])
+
+
+def constant_features(problem: Problem) -> np.ndarray:
+    """The unpenalised features that are 0 in every example, or 1: a part of what `Curvature` finds, at any size."""
+    batch = problem.batches[0]
+    if problem.conditional or problem.statistics is not None or not batch.state.complete:
+        return np.zeros(problem.size, bool)
+    structure, layout = batch.structure, batch.structure.layout
+    weight = (batch.weight > 0) * (1 + Key(0).generator().random(batch.weight.shape))
+    seen = structure.statistics(batch.state, weight / weight.sum())
+    uniform = replace(Rates.of(batch), shares=np.repeat(1 / layout.levels, layout.levels))
+    usual = structure.statistics(uniform.state(layout), np.ones((1, 1)))
+    extreme = (seen == 0) | (np.abs(seen - 1) < 1e-12)
+    return extreme & (usual > 0) & (usual < 1) & ~problem.penalty.touches(problem.size)
