@@ -47,6 +47,10 @@ class _Annealed:
         return normalised(np.where(self.possible, self.terms.sum(0), -np.inf))
 
     @property
+    def log_z(self) -> np.ndarray:
+        return self._weighed[1]
+
+    @property
     def lengths(self) -> np.ndarray:
         """How much noise each stretch adds to the weights. Their sum is least where all add the same."""
         return np.sqrt(self.terms.var(3).mean((1, 2)))
@@ -96,14 +100,14 @@ def annealed(potentials: Potentials, given: State, method: Method, budget: float
     else:
         cost = sweep_cost(structure, chains * given.lanes, 1 / 4)
         schedule = list(growing(_FIRST_STEPS, _GROWTH, budget, lambda: cost))
-    knots, before = np.linspace(0, 1, min(_STRETCHES, schedule[0]) + 1), None
+    knots, before = np.linspace(0, 1, min(_STRETCHES, schedule[0]) + 1), np.array(np.nan)
     for steps in schedule:
         run = _anneal(path, chains, knots, steps, method.key / steps)
         found = run.estimate("ais", path)
-        drift, error = _drift(before, found), float(np.max(found.std_error))
+        drift, error = _drift(before, run.log_z), found.worst_error
         if not method.steps and drift is not None and error < _TARGET_ERROR and drift < _MOST_DRIFT:
             break
-        before, path = found, path.tuned(run.possible.mean())
+        before, path = run.log_z, path.tuned(run.possible.mean())
         knots = respaced(knots, run.lengths, min(_STRETCHES, steps) + 1)
     reliable = drift is not None and error < MOST_ERROR and drift < _MOST_DRIFT + 2 * error
     return replace(
@@ -137,8 +141,6 @@ def importance(
     return replace(found, reliable=bool(covered and size >= LEAST_EFFECTIVE_SIZE))
 
 
-def _drift(before: Estimate | None, after: Estimate) -> float | None:
+def _drift(before: np.ndarray, after: np.ndarray) -> float | None:
     """How far log Z moved, or None if there are not two finite values to compare."""
-    if before is None or not (np.isfinite(before.log_z).all() and np.isfinite(after.log_z).all()):
-        return None
-    return float(np.abs(after.log_z - before.log_z).max())
+    return float(np.abs(after - before).max()) if np.isfinite(before + after).all() else None

@@ -60,7 +60,7 @@ def by_name(potentials: Potentials, batch: Batch, want: Want, method: Method) ->
     found = estimate(potentials, batch.state, method)
     if Want.LOG_Z in want or not found.sample.complete:
         found = with_log_z(found, method)
-        found = replace(found, reliable=found.reliable and bool(np.all(found.std_error < MOST_ERROR)))
+        found = replace(found, reliable=found.reliable and found.worst_error < MOST_ERROR)
     return found.answer(batch, want)
 
 

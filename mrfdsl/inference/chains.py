@@ -150,7 +150,7 @@ def _diagnosed(found: Estimate) -> Estimate:
     return replace(
         found,
         reliable=found.reliable and mixing.passed,
-        diagnostics={**found.diagnostics, "r_hat": mixing.r_hat, "effective_size": mixing.effective_size},
+        diagnostics={**found.diagnostics, **mixing.figures},
     )
 
 

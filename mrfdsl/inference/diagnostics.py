@@ -40,6 +40,10 @@ class Mixing:
         return min(self.chains / float(np.clip(self.between, _LEAST_WITHIN, 1)), self.draws)
 
     @property
+    def figures(self) -> dict[str, float]:
+        return {"r_hat": self.r_hat, "effective_size": self.effective_size}
+
+    @property
     def passed(self) -> bool:
         return self.r_hat < MOST_R_HAT and self.effective_size >= LEAST_EFFECTIVE_SIZE
 

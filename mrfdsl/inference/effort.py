@@ -1,6 +1,7 @@
 """What sampling costs, counted in operations, so that no choice depends on the machine or its load."""
 
 from collections.abc import Callable, Iterator
+from math import log
 
 from mrfdsl.family.structure import Structure
 from mrfdsl.inference.sweeps import Sweeper
@@ -31,11 +32,12 @@ def cheap_lanes(structure: Structure) -> int:
 
 
 def growing(first: int, growth: int, budget: float, cost: Callable[[], float]) -> Iterator[int]:
-    """The lengths of two or more rounds, each `growth` times the one before. The last takes all that is left.
+    """The lengths of two or more rounds from about `first`, each `growth` times the one before. The last takes all that is left.
 
     `cost` is that of a unit of length. It is asked anew for each round, since a sampler may tune itself.
     """
-    length = int(max(min(first, budget / cost() / (1 + growth)), 2))
+    last = max(budget / cost() * (1 - 1 / growth), 1)
+    length = max(int(last / growth ** max(int(log(last / first, growth)), 1)), 2)
     while True:
         budget -= length * cost()
         yield length

@@ -139,12 +139,11 @@ def _swept(chains: Chains, sweeps: int, method: Method) -> Draws:
         chains.advance(sweeps // 2, method.key / 0),
         chains.advance(sweeps - sweeps // 2, method.key / 1),
     )
-    diagnostics, reliable = {"sweeps": sweeps, "chains": late.lanes}, False
-    if chains.given.lanes == 1 and late.lanes > 1:
-        mixing = Mixing(memory(early, late), late.lanes, late.lanes)
-        diagnostics |= {"r_hat": mixing.r_hat, "effective_size": mixing.effective_size}
-        reliable = mixing.r_hat < MOST_R_HAT
-    return Draws(late, chains.name, False, reliable, diagnostics)
+    effort = {"sweeps": sweeps, "chains": late.lanes}
+    if chains.given.lanes > 1 or late.lanes == 1:
+        return Draws(late, chains.name, False, False, effort)
+    mixing = Mixing(memory(early, late), late.lanes, late.lanes)
+    return Draws(late, chains.name, False, mixing.r_hat < MOST_R_HAT, {**effort, **mixing.figures})
 
 
 def _tempered(potentials: Potentials, given: State, each: int, method: Method) -> Draws:

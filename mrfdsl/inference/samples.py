@@ -147,6 +147,10 @@ class Estimate:
     log_z: np.ndarray | None = None
     std_error: np.ndarray | None = None
 
+    @property
+    def worst_error(self) -> float:
+        return 0.0 if self.std_error is None else float(self.std_error.max())
+
     def answer(self, batch: Batch, want: Want) -> Expectation:
         return Expectation(
             self.method,
