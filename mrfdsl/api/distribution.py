@@ -16,7 +16,8 @@ from mrfdsl.api.answers import Estimate, Findings, Samples, Trust
 from mrfdsl.api.family import Family
 from mrfdsl.api.options import DATA_OPTIONS, METHOD_OPTIONS, chosen_seed, limited, refuse_others, take
 from mrfdsl.api.prediction import Prediction
-from mrfdsl.api.queries import Question, evidence
+from mrfdsl.api.presentation import Shown
+from mrfdsl.api.queries import Question, dense, evidence, unit_diagonal
 from mrfdsl.api.scoring import Scores
 from mrfdsl.api.settings import numbers
 from mrfdsl.compiler.effects import reported
@@ -28,13 +29,14 @@ from mrfdsl.graph.grounding import Ground
 from mrfdsl.inference import methods
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.keys import Key
+from mrfdsl.inference.propriety import require_proper
 
 if TYPE_CHECKING:
     from mrfdsl.api.model import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Distribution:
+class Distribution(Shown):
     """Every query takes `method`, `seed` and that method's options, the data options, `threads` and `max_memory`.
 
     Where a query takes `data` but no examples, that data supplies inputs and sizes.
@@ -151,6 +153,34 @@ class Distribution:
         return {**answer, **({"map_score": answer["map"].score} if map else {}), **vars(trust)}
 
     @limited
+    def precision(
+        self, given: Mapping[str, Any] | None = None, data: Any = None, sparse: bool = False, **options: Any
+    ) -> Any:
+        """The inverse covariance of the real variables that are not given, in the order of `family.variables`.
+
+        They must be jointly Gaussian given the rest. With `sparse`, it is a SciPy array.
+        """
+        matrix = self._question(given, data, options).precision()
+        return matrix if sparse else dense(matrix)
+
+    @limited
+    def covariance(
+        self, given: Mapping[str, Any] | None = None, data: Any = None, **options: Any
+    ) -> np.ndarray:
+        """The inverse of `precision`. For the variances alone, `marginals` needs no dense matrix."""
+        scaled, scale = unit_diagonal(self.precision(given, data, True, **options))
+        return np.linalg.inv(dense(scaled)) * scale * scale[:, None]
+
+    @limited
+    def partial_correlations(
+        self, given: Mapping[str, Any] | None = None, data: Any = None, sparse: bool = False, **options: Any
+    ) -> Any:
+        """−Q_ij / √(Q_ii Q_jj) for the `precision` Q: the correlation of two variables given all the others."""
+        matrix = -unit_diagonal(self.precision(given, data, True, **options))[0]
+        matrix.setdiag(1)
+        return matrix if sparse else dense(matrix)
+
+    @limited
     def sample(
         self,
         n: int = 1,
@@ -219,7 +249,8 @@ class Distribution:
             self._method(options),
             self.family.read(data, options, optional=True, target=_names(target)),
         )
-        precision = examples.shards[0].batch.structure.precision
+        structure = examples.shards[0].batch.structure
+        precision = float if structure.layout.reals else structure.precision
         return Prediction(examples, self.theta.astype(precision), method, _names(target), decode)
 
     @limited
@@ -250,12 +281,13 @@ class Distribution:
     def _question(self, given: Mapping[str, Any] | None, data: Any, options: Mapping[str, Any]) -> Question:
         method, (ground, structure) = self._method(options), self._ground(data, options)
         known = evidence(ground, structure.layout.blank(), given)
-        return Question(
-            ground, structure.at(self._theta_for(structure)), known, self._rated(method, structure)
-        )
+        potentials = structure.at(self._theta_for(structure))
+        require_proper(potentials, known)
+        return Question(ground, potentials, known, self._rated(method, structure))
 
     def _theta_for(self, structure: Structure) -> np.ndarray:
-        return self.theta.astype(structure.precision if structure.has_pairs else float, copy=False)
+        single = structure.has_pairs and not structure.layout.reals
+        return self.theta.astype(structure.precision if single else float, copy=False)
 
     @cached_property
     def _normalisers(self) -> Cache:

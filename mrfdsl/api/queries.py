@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mrfdsl.api.answers import Estimate, Findings, Trust
 from mrfdsl.api.family import find_variable
@@ -16,7 +17,7 @@ from mrfdsl.errors import OptionError, listing, suggestion
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.graph.grounding import Ground
-from mrfdsl.inference import methods
+from mrfdsl.inference import gaussian, methods
 from mrfdsl.inference.engine import Want
 from mrfdsl.resources import require_memory
 
@@ -74,6 +75,22 @@ class Question:
         cells = product(*map(self.ground.labels, variables))
         return Findings(zip(cells, table.ravel().tolist(), strict=True)).trusting(Trust.of(found))
 
+    def precision(self) -> sparse.csr_array:
+        structure, unknown = self.potentials.structure, np.isnan(self.given.reals)
+        if not unknown.any() or not gaussian.is_gaussian(structure, unknown):
+            raise OptionError(
+                "Only real variables that are jointly Gaussian have a precision matrix, and this model leaves none "
+                "unknown, or others. `marginals` and `sample` describe any model."
+            )
+        deciding = np.flatnonzero(
+            gaussian.context(structure)[: structure.layout.discrete] & (self.given.codes[:, 0] < 0)
+        )
+        if len(deciding):
+            raise OptionError(
+                f"The precision differs with the levels of {listing(self.ground.names[v] for v in deciding)}. Give them."
+            )
+        return gaussian.precision(self.potentials, State(np.maximum(self.given.codes, 0), self.given.reals))
+
     def most_probable(self) -> Findings:
         draws = methods.most_probable(self.potentials, self.given, self.method)
         values = [
@@ -84,6 +101,18 @@ class Question:
         found = Findings(zip(self.ground.names, values, strict=True)).trusting(Trust.of(draws))
         found.score = float(self.potentials.score(draws.state).sum())
         return found
+
+
+def unit_diagonal(matrix: sparse.csr_array) -> tuple[sparse.csr_array, np.ndarray]:
+    """S M S, and the diagonal of S."""
+    scale = matrix.diagonal() ** -0.5
+    return sparse.csr_array(matrix * scale * scale[:, None]), scale
+
+
+def dense(matrix: sparse.csr_array) -> np.ndarray:
+    remedy = "Use `precision(sparse=True)`, or `marginals` for the variances"
+    require_memory(24.0 * matrix.shape[0] ** 2, "This dense matrix", remedy)
+    return matrix.toarray()
 
 
 def labels_of(ground: Ground, state: State, name: str) -> np.ndarray:

@@ -13,10 +13,13 @@ from mrfdsl.api.answers import Trust
 from mrfdsl.api.family import Examples
 from mrfdsl.data import Columns
 from mrfdsl.errors import DataError
+from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials, Structure
+from mrfdsl.family.tables import Tables
 from mrfdsl.inference import methods
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.exact import exact_engine
+from mrfdsl.inference.propriety import require_proper
 from mrfdsl.inference.scores import pseudo_log_likelihood
 from mrfdsl.resources import parallel_map, spans
 
@@ -36,6 +39,8 @@ class Scores:
     @cached_property
     def _known(self) -> tuple[np.ndarray, list[Expectation]]:
         require_possible(self.examples, self.theta)
+        for shard in self.examples.shards:
+            require_proper(self._at(shard.batch.structure))
         method = self.method if self.method.name == "exact" else methods.Method(key=self.method.key)
         found = []
         for shard in self.examples.shards:
@@ -95,14 +100,32 @@ class Scores:
         }
 
 
+def _outside(batch: Batch) -> np.ndarray:
+    """`[part, lane]`: whether known real values lie where a feature or a fixed potential is not finite."""
+    outside, state = np.zeros(batch.weight.shape, bool), batch.state
+    for block in batch.structure.blocks:
+        if isinstance(block, Tables) and block.gain and not block.gain.curve.powers and not block.shape:
+            known = state.known[block.members].all(1)
+            np.logical_or.at(
+                outside, block.part, known & ~np.isfinite(block.gain.at(state, block.gain.curve))
+            )
+    return outside & (batch.weight > 0)
+
+
 def require_possible(examples: Examples, theta: np.ndarray) -> None:
     """Refuse the first example that breaks a hard constraint, whatever its unknown cells are."""
     for shard in examples.shards:
         batch = shard.batch
+        if examples.reading and (outside := _outside(batch)).any():
+            raise DataError(
+                f"{examples.reading.origin.where(int(shard.examples[outside].min()))}: this example has density 0, because "
+                "it breaks a `require` or a potential is not a finite number there. Correct it, or change the model."
+            )
         hard = tuple(block for block in batch.structure.blocks if not block.map.finite)
         if not hard or not examples.reading:
             continue
         bare = Batch(Structure(batch.structure.layout, hard, len(theta)), batch.state, batch.weight)
+        bare = replace(bare, state=State(batch.state.codes, np.nan_to_num(batch.state.reals)))
         engine = exact_engine(bare)
         log_z = engine.expect(bare.structure.at(theta), bare, Want.LOG_Z).log_z if engine else None
         if log_z is not None and (broken := (log_z == -np.inf) & (batch.weight > 0)).any():

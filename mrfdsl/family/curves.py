@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
+from mrfdsl.family.cache import Cache
+
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "Add": lambda *terms: reduce(operator.add, terms),
     "Mul": lambda *factors: reduce(operator.mul, factors),
     "Max": lambda *values: reduce(np.maximum, values),
     "Min": lambda *values: reduce(np.minimum, values),
-    "Pow": operator.pow,
+    "Pow": lambda base, power: _power(base, power),
     "Mod": np.mod,
     "Abs": np.abs,
     "Heaviside": np.heaviside,
@@ -24,8 +26,31 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "floor": np.floor,
     "log": np.log,
     "sign": np.sign,
+    "re": np.real,
+    "im": np.imag,
+    "conjugate": np.conjugate,
 }
 _SMOOTH = {"Add", "Mul", "Pow", "exp", "log"}
+
+
+def _power(base: Any, power: Any) -> Any:
+    """Small whole powers by multiplying, which is many times faster."""
+    if isinstance(power, float) and power.is_integer() and 2 < power <= 16:
+        root = _power(base, power // 2)
+        return root * root * base if power % 2 else root * root
+    return base**power
+
+
+def _evaluator(node: Any) -> Callable[[Sequence[np.ndarray]], Any]:
+    """What SymPy leaves unevaluated is the derivative of a step, which is 0 almost everywhere."""
+    if node.is_Symbol:
+        return operator.itemgetter(int(node.name[1:]))
+    function = _FUNCTIONS.get(type(node).__name__)
+    if function is None:
+        value = np.float64(node if node.is_Atom and node.is_extended_real else 0)
+        return lambda _: value
+    operands = list(map(_evaluator, node.args))
+    return lambda arguments: function(*[operand(arguments) for operand in operands])
 
 
 @cache
@@ -50,20 +75,36 @@ class Curve:
         )
 
     def __call__(self, arguments: Sequence[np.ndarray]) -> Any:
-        values = {argument(k): value for k, value in enumerate(arguments)}
-
-        def evaluate(node: Any) -> Any:
-            if node.is_Atom:
-                return values[node] if node.is_Symbol else float(node)
-            return _FUNCTIONS[type(node).__name__](*map(evaluate, node.args))
-
         with np.errstate(all="ignore"):
-            return evaluate(self.expression)
+            return self._derived(_evaluator, lambda: _evaluator(self.expression))(arguments)
+
+    @cached_property
+    def _derived(self) -> Cache:
+        return Cache()
 
     @cached_property
     def slopes(self) -> tuple[Curve, ...]:
         """The derivative along each real variable."""
         return tuple(Curve(self.expression.diff(argument(k)), self.reals) for k in range(self.reals))
+
+    def derivatives(self, order: int) -> dict[tuple[int, ...], Curve]:
+        """Those of one order that are not 0, by the ascending numbers of the variables that they are along."""
+        if not order:
+            return {(): self}
+        return self._derived(
+            order,
+            lambda: {
+                (*along, k): slope
+                for along, curve in self.derivatives(order - 1).items()
+                for k, slope in enumerate(curve.slopes)
+                if k >= max(along, default=0) and slope.expression != 0
+            },
+        )
+
+    @cached_property
+    def quadratic(self) -> list[bool]:
+        """For each real variable, whether the curve is at most quadratic in it alone."""
+        return [(k, k, k) not in self.derivatives(3) for k in range(self.reals)]
 
     @cached_property
     def powers(self) -> tuple[int, ...] | None:

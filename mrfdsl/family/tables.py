@@ -30,7 +30,8 @@ class Gain:
     def at(self, state: State, curve: Curve) -> np.ndarray:
         """`curve`, which is this one or a derivative of it, as `[clique, lane]`."""
         arguments = [*(state.reals[column] for column in self.reals.T), *self.numbers.T[:, :, None]]
-        return np.broadcast_to(curve(arguments), (len(self.reals), state.lanes))
+        values, shape = curve(arguments), (len(self.reals), state.lanes)
+        return values if values.shape == shape else np.broadcast_to(values, shape)
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,21 @@ class Tables:
             self._run(sums, state, reading, field, transpose=True)
         return sums
 
+    def entries(self, weights: np.ndarray, state: State) -> np.ndarray:
+        """What multiplies each clique's gain in a hard state, as `[clique, lane or 1]`."""
+        return weights.ravel()[self._cells(state)]
+
+    def entries_transpose(self, state: State, values: np.ndarray) -> np.ndarray:
+        cells = np.broadcast_to(self._cells(state), values.shape)
+        return np.bincount(cells.ravel(), values.ravel(), prod(self.map.shape)).reshape(self.map.shape)
+
+    def _cells(self, state: State, skipped: int = _WHOLE) -> np.ndarray:
+        """Where each clique reads the flat weights, with the member at the place `skipped` at its first level."""
+        cell = self.which[:, None].astype(np.int64)
+        for p, levels in enumerate(self.shape):
+            cell = cell * levels + (0 if p == skipped else state.codes[self.scopes[:, p]])
+        return cell
+
     def score_matrix(self, state: State) -> sparse.csr_array:
         """`score` as a matrix from the flat weights to the flat result, for a hard state."""
         return self._matrix(state, [self._whole], self.layout.parts)
@@ -160,10 +176,7 @@ class Tables:
         self, state: State, reading: _Reading
     ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         strides = [prod(self.shape[p + 1 :]) for p in range(len(self.shape))]
-        cell = self.which[:, None].astype(np.int64) * prod(self.shape)
-        for p, stride in enumerate(strides):
-            if p != reading.place:
-                cell = cell + state.codes[self.scopes[:, p]] * np.int64(stride)
+        cell = self._cells(state, reading.place)
         gains = self._gains(state, reading, np.dtype(float)) if self.gain else np.ones(1)
         levels, stride = (
             (1, 0) if reading.place == _WHOLE else (self.shape[reading.place], strides[reading.place])

@@ -52,7 +52,10 @@ def covering(mask: np.ndarray) -> slice:
 
 
 def conditional_loss(layout: Layout, state: State, field: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """−Σ_v ln p(x_v | all the others), as `[part, lane]`. `field` becomes the gradient of its weighted sum."""
+    """−Σ_v ln p(x_v | all the others), as `[part, lane]`. `field` becomes the gradient of its weighted sum.
+
+    Real variables must have Gaussian conditionals.
+    """
     weight = weight.astype(field.dtype)
 
     def of_run(run: slice) -> np.ndarray:
@@ -68,4 +71,20 @@ def conditional_loss(layout: Layout, state: State, field: np.ndarray, weight: np
         logits *= weight[layout.part[run], None] if layout.parts > 1 else weight
         return layout.by_part(losses, run)
 
-    return sum(parallel_map(of_run, runs(layout, state.lanes)), np.zeros(weight.shape))
+    return sum(parallel_map(of_run, runs(layout, state.lanes)), _gaussian_loss(layout, field, weight))
+
+
+def derivatives(layout: Layout, field: np.ndarray) -> np.ndarray:
+    """The rows of the real variables, as a view `[slope or curvature, real variable, lane]`."""
+    return field[layout.columns :].reshape(2, layout.reals, field.shape[1])
+
+
+def _gaussian_loss(layout: Layout, field: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """A Gaussian conditional has the precision q = −curvature, so −ln p = ½ (slope² / q + ln 2π / q)."""
+    reals, (slope, curvature) = slice(layout.discrete, None), derivatives(layout, field)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        variance = np.where(curvature < 0, -1 / curvature, np.inf)
+        shift, own = slope * variance, weight[layout.part[reals]]
+        losses = np.where(curvature < 0, (slope * shift + np.log(2 * np.pi * variance)) / 2, np.inf)
+        slope[:], curvature[:] = own * shift, own * (variance + shift**2) / 2
+    return layout.by_part(losses, reals)

@@ -10,6 +10,7 @@ from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.engine import Engine
 from mrfdsl.inference.keys import Key
+from mrfdsl.inference.mixture import Mixture
 from mrfdsl.inference.summation import Summation
 from mrfdsl.inference.tabular import Junction, log_tables
 
@@ -36,7 +37,7 @@ def exact_engine(
     """
     state, structure = batch.state, batch.structure
     if np.isnan(state.reals).any():
-        return None
+        return Mixture.plan(batch, budget / state.lanes)
     summation = Summation.plan(batch)
     if not summation.lists:
         return summation

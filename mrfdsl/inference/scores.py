@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.conditionals import conditional_loss
 from mrfdsl.inference.engine import Want
 from mrfdsl.inference.exact import exact_engine
+from mrfdsl.inference.walks import bent_variables
 from mrfdsl.resources import parallel_map, spans
 
 _BUDGET = 2e9  # operations for summing out unknown cells once for each variable
@@ -24,7 +26,7 @@ def pseudo_log_likelihood(
     With unknown cells, `variables` limits the sum to those.
     """
     layout, state = potentials.layout, batch.state
-    if state.complete:
+    if state.complete and not bent_variables(batch.structure).any():
 
         def of_lanes(part: Batch) -> np.ndarray:
             with np.errstate(invalid="ignore"):
@@ -36,17 +38,20 @@ def pseudo_log_likelihood(
         )
     known = np.flatnonzero(state.known.any(1)) if variables is None else variables
     budget = _BUDGET / (len(known) + 1)
-    if layout.reals or layout.parts > 1 or batch.structure.work * state.lanes > budget:
+    if layout.parts > 1 or batch.structure.work * state.lanes > budget:
         return None
     total, whole = np.zeros(batch.weight.shape), _log_z(potentials, batch, budget)
     for variable in known:
-        codes = state.codes.copy()
-        codes[variable] = FREE
-        without = _log_z(potentials, Batch(batch.structure, State(codes, state.reals), batch.weight), budget)
+        without = _log_z(potentials, replace(batch, state=_forgetting(state, variable)), budget)
         if whole is None or without is None:
             return None
         total += whole - np.where(without > -np.inf, without, 0)
     return total
+
+
+def _forgetting(state: State, variable: int) -> State:
+    discrete, real = np.split(np.arange(len(state.known))[:, None] == variable, [len(state.codes)])
+    return State(np.where(discrete, FREE, state.codes), np.where(real, np.nan, state.reals))
 
 
 def _log_z(potentials: Potentials, batch: Batch, budget: float) -> np.ndarray | None:

@@ -14,7 +14,9 @@ from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.structure import Block, Potentials, Structure
 from mrfdsl.family.tables import Tables
+from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
+from mrfdsl.inference.walks import Walk, bent_variables, settled
 from mrfdsl.resources import parallel_map, spans
 
 FORBIDDEN = 1e30  # stands for infinity in float32 logits, whose differences must stay numbers
@@ -32,6 +34,9 @@ class Heat:
     beta: np.ndarray | float  # [lane], or one for all
     base: np.ndarray | None = None  # [column], or [column, lane]
     softness: float = FORBIDDEN
+    normal: np.ndarray | None = (
+        None  # the base of the real variables: [mean or variance, variable, 1 or lane]
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +73,27 @@ class Sweeper:
 
     @cached_property
     def stages(self) -> list[np.ndarray]:
+        """Masks of the variables that move together: discrete ones, and then those of each walk."""
+        return [*self._discrete_stages, *(walk.mask for walk in self.walks)]
+
+    @cached_property
+    def walks(self) -> list[Walk]:
+        layout = self.structure.layout
+        scopes = [gain.reals for _, gain in curved(self.structure) if gain.curve.reals > 1]
+        colour = colours(layout.reals, scopes) if scopes else np.zeros(layout.reals, int)
+        return [Walk(self.structure, np.flatnonzero(colour == own)) for own in np.unique(colour)]
+
+    def settled(
+        self, potentials: Potentials, state: State, given: State, key: Key, **options: float
+    ) -> State:
+        """A random `state`, with the real cells that `given` does not know brought to where the density is."""
+        bent = bent_variables(self.structure)
+        return settled(
+            [w for w in self.walks if bent[w.variables].any()], potentials, state, given, key, **options
+        )
+
+    @cached_property
+    def _discrete_stages(self) -> list[np.ndarray]:
         """Masks of discrete variables, such that no outer block joins two in one stage."""
         layout = self.structure.layout
         marks = [np.zeros(layout.variables, int)]
@@ -90,7 +116,7 @@ class Sweeper:
 
     @cached_property
     def _orders(self) -> list[np.ndarray]:
-        return [np.flatnonzero(mask).astype(np.uint32) for mask in self.stages]
+        return [np.flatnonzero(mask).astype(np.uint32) for mask in self._discrete_stages]
 
     @cached_property
     def _links(self) -> tuple[np.ndarray, ...]:
@@ -152,7 +178,7 @@ class Sweeper:
         stages: Sequence[int] | None = None,
     ) -> State:
         """`state` after some sweeps over the cells that `given`, which has the same lanes, does not know."""
-        codes, reals = state.codes.copy(), state.reals
+        codes, reals = state.codes.copy(), state.reals.copy()
         turns = range(len(self.stages)) if stages is None else stages
         turns = [turn for turn in turns if given is None or not given.known[self.stages[turn]].all()]
         together = sweeps if len(turns) == 1 and not self.structure.layout.reals else 1
@@ -181,6 +207,12 @@ class Sweeper:
         heat: Heat | None,
         metropolis: bool,
     ) -> None:
+        if turn >= len(self._orders):
+            walk = self.walks[turn - len(self._orders)]
+            walk.move(
+                potentials, state, key, given, heat.beta if heat else 1.0, heat.normal if heat else None
+            )
+            return
         from mrfdsl.kernels.gibbs import sweep
 
         layout, softness, order = (

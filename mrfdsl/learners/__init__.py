@@ -3,12 +3,15 @@
 from mrfdsl.learners.contrastive import CD, MCMC, PCD, Contrastive
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.moment_matching import MomentMatching
+from mrfdsl.learners.nce import NCE
 from mrfdsl.learners.problem import Learner, Loss, Problem, Step, option
 from mrfdsl.learners.pseudolikelihood import Pseudolikelihood
+from mrfdsl.learners.score_matching import ScoreMatching
 
 __all__ = [
     "CD",
     "MCMC",
+    "NCE",
     "PCD",
     "Contrastive",
     "Deterministic",
@@ -17,6 +20,7 @@ __all__ = [
     "MomentMatching",
     "Problem",
     "Pseudolikelihood",
+    "ScoreMatching",
     "Step",
     "option",
 ]

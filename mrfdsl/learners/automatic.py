@@ -6,6 +6,8 @@ import numpy as np
 
 from mrfdsl.learners.moment_matching import exact_cost
 from mrfdsl.learners.problem import Problem
+from mrfdsl.learners.pseudolikelihood import has_plain_conditionals
+from mrfdsl.learners.score_matching import unsuited
 
 EXACT_BUDGET = 2e8  # operations in one gradient
 EXACT_BUDGET_PER_CELL = 1e5  # more for each variable of each example, where every example has its own Z
@@ -29,4 +31,9 @@ def choose(problem: Problem) -> tuple[str, str]:
         return "pcd", f"{reason}, and some variables are hidden"
     if problem.statistics is not None:
         return "pcd", f"{reason}, and only moments are given"
-    return "pseudolikelihood", f"{reason}, and no variable is hidden"
+    if has_plain_conditionals(problem):
+        return "pseudolikelihood", f"{reason}, and no variable is hidden"
+    reason += ", a real variable is not Gaussian given the others"
+    if flaw := unsuited(problem):
+        return "pcd" if problem.conditional else "nce", f"{reason}, and {flaw}"
+    return "score-matching", f"{reason}, and the density is smooth"

@@ -7,7 +7,7 @@ from mrfdsl.family.state import State
 from mrfdsl.family.structure import Potentials
 from mrfdsl.inference.feasibility import constraints, refuge
 from mrfdsl.inference.keys import Key
-from mrfdsl.inference.sweeps import random_state
+from mrfdsl.inference.sweeps import Sweeper, random_state
 from mrfdsl.learners.problem import Problem
 
 
@@ -32,4 +32,4 @@ def dispersed(potentials: Potentials, given: State, key: Key) -> State:
         safe = potentials.structure.derived(refuge, lambda: refuge(potentials))
         if safe is not None:
             state.codes[safe >= 0] = safe[safe >= 0, None]
-    return given.filled(state)
+    return Sweeper.of(potentials.structure).settled(potentials, given.filled(state), given, key)

@@ -17,6 +17,7 @@ from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.structure import Batch, Structure
 from mrfdsl.family.tables import Tables
+from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import random_state
 from mrfdsl.kernels.vectors import combine
@@ -27,6 +28,7 @@ _SAMPLED_WORK = 2_000_000  # operations spent on estimating the information
 _FLATTEST = 1e-7  # the least curvature that is trusted, relative to the diagonal
 # The features of a conditional model overlap, and scaling them in full would stretch the flat valleys between them.
 _OVERLAPPING_POWER = 0.15
+_ANY = Key(0)
 
 
 class Geometry(Protocol):
@@ -56,15 +58,52 @@ class Rates:
                 rows = slice(layout.offsets[run.start], layout.offsets[run.stop])
                 counts[rows] += state.indicators(layout, run, np.float32) @ weight.astype(np.float32)
         shares = counts / np.add.reduceat(counts, layout.offsets[:-1]).repeat(layout.levels)
-        weights, values = ~np.isnan(state.reals) * weight, np.nan_to_num(state.reals)
-        totals = np.maximum(weights.sum(1), 1e-300)
-        means = (weights * values).sum(1) / totals
-        variances = (weights * (values - means[:, None]) ** 2).sum(1) / totals
-        return Rates(shares, means, np.where(variances > 0, variances, 1))
+        return Rates(shares, *_moments(batch))
 
     def state(self, layout: Layout) -> State:
         """One lane that stands for this distribution."""
         return State(layout.blank().codes, self.means[:, None], self.shares[:, None])
+
+
+def _moments(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """Each real variable's mean and variance. With one lane, those of all the known values stand in."""
+    layout, reals = batch.structure.layout, batch.state.reals
+    weights, values = ~np.isnan(reals) * batch.weight[layout.part[layout.discrete :]], np.nan_to_num(reals)
+    axis, seen = 1 if batch.state.lanes > 1 else None, weights.any(1)
+    shares = weights / np.maximum(weights.sum(axis, keepdims=True), 1e-300)
+    means = (shares * values).sum(axis) * seen
+    variances = (shares * (values - means[:, None]) ** 2).sum(axis) * seen
+    return means, np.where(variances > (1e-14 * means) ** 2, variances, 1)
+
+
+def plausible(batch: Batch, rates: Rates, key: Key = _ANY) -> State:
+    """The lanes made complete: with unknown levels at random, and unknown values like those of `rates`."""
+    noise = random_state(batch.structure.layout, batch.state.lanes, key)
+    values = rates.means[:, None] + noise.reals * np.sqrt(rates.variances[:, None])
+    return batch.state.filled(State(noise.codes, values))
+
+
+def units(problem: Problem) -> np.ndarray:
+    """For each parameter, one over the size of the real factor in its feature; 1 where it has none."""
+    batch, (squares, counts) = problem.batches[0], np.zeros((2, problem.size))
+    state = plausible(batch.take(slice(256)), Rates.of(batch))
+    for block in batch.structure.blocks if problem.has_reals else ():
+        if isinstance(block, Pairs):
+            sides = block.left, block.right
+            sizes = [
+                np.square(s.dense(state, np.dtype(float))).mean(1) if s.real else np.ones(s.width)
+                for s in sides
+            ]
+            for total, (left, right) in ((squares, sizes), (counts, map(np.ones_like, sizes))):
+                block.map.multiply_transpose([left, 0 * right], left, right, total)
+        elif block.gain:
+            size = np.square(np.nan_to_num(block.gain.at(state, block.gain.curve), posinf=0, neginf=0)).mean(
+                1
+            )
+            for total, values in ((squares, size), (counts, None)):
+                by_table = np.bincount(block.which, values, block.map.shape[0]).astype(float)
+                _squared(block.map).transpose(by_table[:, None].repeat(block.map.shape[1], 1), total)
+    return np.sqrt(np.divide(counts, squares, out=np.ones(problem.size), where=squares > 0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -211,10 +250,8 @@ def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.n
             block.map.multiply_transpose([2 * problem.total * left, 0 * right], left, right, curvature)
             continue
         if block.gain:
-            sample = batch.state.take(slice(256)).filled(
-                random_state(layout, min(256, batch.state.lanes), Key(0))
-            )
-            gains = block.gain.at(sample, block.gain.curve)
+            sample = plausible(batch.take(slice(256)), Rates.of(batch) if problem.conditional else rates)
+            gains = np.nan_to_num(block.gain.at(sample, block.gain.curve), posinf=0, neginf=0)
             spread = gains.var(1, keepdims=True) if sample.lanes > 8 else (gains**2).mean(1, keepdims=True)
             counts = block.scaled(spread).score_transpose(state, weight)
         else:
@@ -239,6 +276,7 @@ def information(batch: Batch, chances: np.ndarray, spreads: np.ndarray) -> np.nd
     """
     layout, lanes = batch.structure.layout, batch.state.lanes
     weight, jacobian = batch.weight[layout.part], batch.structure.jacobian(batch.state)
+    jacobian.data[~np.isfinite(jacobian.data)] = 0  # outside the support
     owner = np.repeat(np.arange(layout.discrete), layout.levels)
     chances = np.broadcast_to(chances, (layout.columns, lanes))
     cells = (owner[:, None] * lanes + np.arange(lanes)).ravel()
@@ -266,10 +304,13 @@ def rough_information(problem: Problem) -> np.ndarray:
         chosen = key.generator().choice(batch.state.lanes, lanes, p=batch.weight[0] / batch.total)
         batch = Batch(batch.structure, batch.state.take(chosen), np.ones((1, lanes)))
     extra = min(lanes // 4, batch.state.lanes + 4)
-    noise = random_state(layout, batch.state.lanes + extra, key)
-    noise = State(noise.codes, noise.reals * np.sqrt(rates.variances[:, None]) + rates.means[:, None])
     weight = np.hstack(
         [batch.weight, np.repeat(batch.weight.sum(1, keepdims=True) / (100 * extra + 1), extra, 1)]
     )
-    sample = Batch(batch.structure, State.join([batch.state, layout.blank(extra)]).filled(noise), weight)
-    return information(sample, rates.shares[:, None], rates.variances[:, None]) * problem.total / sample.total
+    sample = Batch(batch.structure, State.join([batch.state, layout.blank(extra)]), weight)
+    sample = replace(sample, state=plausible(sample, rates, key))
+    found = information(sample, rates.shares[:, None], rates.variances[:, None])
+    if not all(gain.curve.smooth for _, gain in curved(batch.structure)):  # a step has no slope to go by
+        squares = np.nan_to_num(batch.structure.features(sample.state).power(2).T @ weight.ravel(), posinf=0)
+        found += np.diag(np.where(np.diag(found) > 0, 0, squares))
+    return found * problem.total / sample.total

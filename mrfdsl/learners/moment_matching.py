@@ -13,9 +13,12 @@ from mrfdsl.errors import LimitError
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.engine import Engine, Want
 from mrfdsl.inference.exact import QUERY_BUDGET, Exact, exact_engine
+from mrfdsl.inference.gaussian import ImproperError
 from mrfdsl.inference.methods import Method, engine
+from mrfdsl.inference.propriety import require_proper
+from mrfdsl.learners.centring import centred
 from mrfdsl.learners.deterministic import Deterministic
-from mrfdsl.learners.problem import Loss, Problem, Step, by_completeness, cut, option, summed
+from mrfdsl.learners.problem import Loss, Problem, Step, Terms, by_completeness, cut, option, summed
 from mrfdsl.resources import parallel_map
 
 
@@ -66,10 +69,21 @@ class MomentMatching(Deterministic):
             "or an approximate engine such as --opt engine=bp."
         )
 
+    def terms(self, problem: Problem) -> Terms:
+        def log_z(name: str, batch: Batch) -> Terms:
+            solver = self._engine(problem, name, batch)
+            return lambda theta: np.asarray(solver.expect(batch.structure.at(theta), batch, Want.LOG_Z).log_z)
+
+        pairs = [(log_z(self.engine, b.freed()), log_z(self.positive, b)) for b in problem.batches]
+        return lambda theta: np.concatenate([(free(theta) - known(theta)).ravel() for free, known in pairs])
+
+    @centred
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
         loss, best, done = self.loss(problem), None, start.iteration
         for attempt in range(self.restarts if problem.has_hidden and not done else 1):
             begin = self.begin(replace(problem, key=problem.key / attempt), start)
+            for batch in problem.batches:
+                require_proper(batch.structure.at(begin.theta))
             for step in self.descend(problem, loss, replace(begin, iteration=done)):
                 if best is None or step.objective <= best.objective + 1e-9 * abs(best.objective):  # type: ignore[operator, arg-type]
                     best = step
@@ -110,7 +124,10 @@ def _split(problem: Problem) -> tuple[list[Batch], list[Batch]]:
 
 
 def _log_z(solver: Engine, batch: Batch, sign: int, theta: np.ndarray) -> tuple[float, np.ndarray]:
-    found = solver.expect(batch.structure.at(theta), batch, Want.LOG_Z | Want.STATISTICS)
+    try:
+        found = solver.expect(batch.structure.at(theta), batch, Want.LOG_Z | Want.STATISTICS)
+    except ImproperError:
+        return np.inf, np.zeros_like(theta)
     assert found.log_z is not None and found.statistics is not None
     value = float((found.log_z * batch.weight).sum(where=batch.weight > 0))
     return sign * value, found.statistics if sign > 0 else -found.statistics

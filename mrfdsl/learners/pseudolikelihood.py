@@ -2,61 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
+from mrfdsl.errors import OptionError
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.conditionals import conditional_loss
-from mrfdsl.inference.sweeps import Sweeper
-from mrfdsl.learners.chains import dispersed, require_mobility
-from mrfdsl.learners.deterministic import Deterministic
-from mrfdsl.learners.problem import Loss, Problem, Step, by_completeness, cut, option, repeated, summed
-
-_COMPLETED_LANES = 40_000  # in all, by default
-_SWEEPS = 10  # between one round's completions and the next
+from mrfdsl.inference.scores import pseudo_log_likelihood
+from mrfdsl.inference.walks import bent_variables
+from mrfdsl.learners.completing import Completing
+from mrfdsl.learners.problem import Loss, Problem, Terms, cut, summed
 
 
 @dataclass(frozen=True)
-class Pseudolikelihood(Deterministic):
-    """Maximises Σ_v log p(x_v | its Markov blanket), with one θ shared by all the conditionals.
-
-    Unknown cells are drawn from the model's conditional, and the fit and the draws take turns.
-    """
+class Pseudolikelihood(Completing):
+    """Maximises Σ_v log p(x_v | its Markov blanket), with one θ shared by all the conditionals."""
 
     name: ClassVar[str] = "pseudolikelihood"
-    completions: int | None = option(None, "draws of the missing cells of each example (2 to 10)")
-    rounds: int = option(8, "times that missing cells are drawn afresh")
+
+    def check(self, problem: Problem) -> None:
+        super().check(problem)
+        if not has_plain_conditionals(problem):
+            raise OptionError(
+                "pseudolikelihood needs each real variable to be Gaussian given the others, and one here is not. "
+                "Use --learner score-matching, nce or pcd."
+            )
 
     def loss(self, problem: Problem) -> Loss:
         return summed([partial(_loss, part) for batch in problem.batches for part in cut(batch)])
 
-    def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
-        require_mobility(problem, self.name)
-        step = self.begin(problem, start)
-        halves = [by_completeness(batch) for batch in problem.batches]
-        complete, incomplete = [whole for whole, _ in halves if whole], [rest for _, rest in halves if rest]
-        lanes = sum(batch.weight.size for batch in incomplete)
-        copies = self.completions or int(np.clip(_COMPLETED_LANES // max(lanes, 1), 2, 10))
-        givens = [batch.state.repeat(copies) for batch in incomplete]
-        states = [
-            dispersed(b.structure.at(step.theta), given, problem.key)
-            for b, given in zip(incomplete, givens, strict=True)
-        ]
-        rounds = self.rounds * (5 if problem.has_hidden else 1) if incomplete else 1
-        for turn in range(rounds):
-            for k, batch in enumerate(incomplete):
-                key = problem.key / "completions" / turn / k
-                states[k] = Sweeper.of(batch.structure).run(
-                    batch.structure.at(step.theta), states[k], _SWEEPS, key, givens[k]
-                )
-            filled = replace(problem, batches=(*complete, *map(repeated, incomplete, states)))
-            rough = self if turn == rounds - 1 else replace(self, tol=1e-3)
-            for step in rough.descend(problem, self.loss(filled), step):  # noqa: B020
-                yield step if rough is self else replace(step, converged=False, reason="")
+    def terms(self, problem: Problem) -> Terms:
+        return lambda theta: (
+            -np.concatenate(
+                [np.ravel(pseudo_log_likelihood(b.structure.at(theta), b)) for b in problem.batches]
+            )
+        )
+
+
+def has_plain_conditionals(problem: Problem) -> bool:
+    """Whether each variable, given the others, is discrete or Gaussian."""
+    return not any(bent_variables(batch.structure).any() for batch in problem.batches)
 
 
 def _loss(batch: Batch, theta: np.ndarray) -> tuple[float, np.ndarray]:

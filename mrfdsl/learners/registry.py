@@ -13,13 +13,17 @@ import numpy as np
 from mrfdsl.errors import OptionError, listing, suggestion
 from mrfdsl.learners.contrastive import CD, MCMC, PCD
 from mrfdsl.learners.moment_matching import MomentMatching
+from mrfdsl.learners.nce import NCE
 from mrfdsl.learners.problem import Learner
 from mrfdsl.learners.pseudolikelihood import Pseudolikelihood
+from mrfdsl.learners.score_matching import ScoreMatching
 
 ENTRY_POINT = "mrfdsl.learners"
 AUTO = "auto"
 _AUTO_HELP = "Exact moment matching where that is cheap; else pseudolikelihood, or PCD with hidden variables."
-_BUILT_IN: dict[str, Any] = {kind.name: kind for kind in (MomentMatching, Pseudolikelihood, MCMC, CD, PCD)}
+_BUILT_IN: dict[str, Any] = {
+    kind.name: kind for kind in (MomentMatching, Pseudolikelihood, MCMC, CD, PCD, ScoreMatching, NCE)
+}
 
 
 def names() -> list[str]:

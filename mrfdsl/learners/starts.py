@@ -1,11 +1,20 @@
 """Where a fit begins."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.structure import Block
+from mrfdsl.inference.conditionals import derivatives
+from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
-from mrfdsl.learners.geometry import Biases, Rates
+from mrfdsl.inference.propriety import improper
+from mrfdsl.learners.geometry import Biases, Rates, plausible, units
 from mrfdsl.learners.problem import Problem
+
+_SHRINKING = (1, 0.5, 0.2, 0)  # the shares of the given values that are tried
+_PROBED = 2_000_000  # operations spent on measuring slopes
 
 
 def independent(problem: Problem, theta: np.ndarray) -> np.ndarray:
@@ -13,12 +22,68 @@ def independent(problem: Problem, theta: np.ndarray) -> np.ndarray:
     theta = theta.copy()
     if not problem.conditional and problem.statistics is None:
         batch = problem.batches[0]
-        usable = theta == 0
-        for charge in problem.penalty.sparse:
-            usable[charge.span] = False
         field = np.zeros(batch.structure.layout.rows)
         field[: batch.structure.layout.columns] = np.log(Rates.of(batch).shares)
-        Biases(batch.structure, usable).add(field, theta)
+        Biases(batch.structure, _unset(problem, theta)).add(field, theta)
+    return proper(problem, theta)
+
+
+def _unset(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    usable = theta == 0
+    for charge in problem.penalty.sparse:
+        usable[charge.span] = False
+    return usable
+
+
+def proper(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """θ with unset parameters that confine each real variable, and with the others shrunk if that is not enough."""
+    if not problem.has_reals:
+        return theta
+    tried = []
+    for share in _SHRINKING:
+        tried.append(_confined(problem, theta * share))
+        if not any(improper(batch.structure.at(tried[-1])) for batch in problem.batches):
+            return tried[-1]
+    return tried[0]
+
+
+def _confined(problem: Problem, theta: np.ndarray) -> np.ndarray:
+    """Bring the slope along each real variable near that of the data's own Gaussian, −(x − mean) / variance.
+
+    Each unset parameter of a curved feature of one variable gets its own least-squares value. The biases then
+    bring the mean slope to 0 or, for a variable that nothing bends, to that of an exponential distribution.
+    """
+    batch = problem.batches[0]
+    structure, layout, rates = batch.structure, batch.structure.layout, Rates.of(batch)
+    lanes = int(np.clip(_PROBED // structure.work, 2, 4096))
+    state = plausible(batch.take(np.arange(lanes) * batch.state.lanes // lanes), rates)
+    offsets, variances = state.reals - rates.means[:, None], rates.variances[:, None]
+
+    def slopes(blocks: list[Block] | None = None) -> np.ndarray:
+        return np.nan_to_num(
+            derivatives(layout, structure.at(theta).field(state, blocks=blocks))[0], posinf=0, neginf=0
+        )
+
+    bending: list[Block] = [
+        b for b, gain in curved(structure) if gain.curve.reals == 1 and gain.curve.powers != (1,)
+    ]
+    loose = (slopes(bending) * offsets).sum(1, keepdims=True) >= 0
+    rows = slice(layout.columns * state.lanes, (layout.columns + layout.reals) * state.lanes)
+    jacobian = replace(structure, blocks=tuple(bending)).jacobian(state)[rows]
+    jacobian.data[~np.isfinite(jacobian.data)] = 0
+    pull, stiffness = (
+        -(loose * offsets).ravel() @ jacobian,
+        np.broadcast_to(loose * variances, offsets.shape).ravel() @ jacobian.power(2),
+    )
+    unset, theta = (
+        _unset(problem, theta),
+        theta + np.divide(pull, stiffness, out=0 * theta, where=(theta == 0) & (stiffness > 0)),
+    )
+    flat, field = ~slopes(bending).any(1), np.zeros((layout.rows, 1))
+    derivatives(layout, field)[0, :, 0] = flat * -np.sign(rates.means) / np.sqrt(
+        rates.variances
+    ) - slopes().mean(1)
+    Biases(structure, unset).add(field[:, 0], theta)
     return theta
 
 
@@ -34,6 +99,8 @@ def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.n
         cliques = np.zeros(len(hidden))
         for block in batch.structure.blocks:
             near = hidden[block.members].any(1)
+            if block.members.shape[1] == 1:  # a real variable's own terms are left to `proper`
+                near &= block.members[:, 0] < batch.structure.layout.discrete
             if near.any():
                 tables = slice(None) if isinstance(block, Pairs) else block.which[near]
                 marks = np.zeros(block.map.shape)
@@ -41,4 +108,5 @@ def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.n
                 block.map.transpose(marks * (1 + rng.random(marks.shape)), touched)
                 cliques += np.bincount(block.members.ravel(), minlength=len(hidden))
         degree = max(degree, cliques[hidden].max(initial=1))
-    return theta + ((touched != 0) & (theta == 0)) * rng.normal(0, spread / np.sqrt(degree), len(theta))
+    noise = rng.normal(0, spread / np.sqrt(degree), len(theta))
+    return theta + ((touched != 0) & (theta == 0)) * (noise * units(problem) if problem.has_reals else noise)

@@ -14,6 +14,7 @@ from mrfdsl.inference.mean_field import MeanField
 from mrfdsl.inference.scores import pseudo_log_likelihood
 from mrfdsl.learners.moment_matching import MomentMatching, exact_cost
 from mrfdsl.learners.problem import Problem
+from mrfdsl.learners.pseudolikelihood import has_plain_conditionals
 
 _EXACT_BUDGET = 1e9  # operations
 _MOST_LANES = 2000
@@ -28,6 +29,10 @@ def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
     if np.isfinite(exact_cost(problem, _EXACT_BUDGET)):
         loss = MomentMatching().loss(problem)
         return lambda theta: -loss(theta)[0] / problem.total
+    if not has_plain_conditionals(problem):
+        raise OptionError(
+            "--validate needs an exact likelihood, or real variables that are Gaussian given the others. Leave it out."
+        )
     if all(batch.state.complete for batch in problem.batches):
         return lambda theta: (
             sum(_weighted(b, pseudo_log_likelihood(b.structure.at(theta), b)) for b in problem.batches)
