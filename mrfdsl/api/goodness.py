@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.api import observed
+from mrfdsl.api.answers import Trust, Trusted
 from mrfdsl.api.family import Examples
 from mrfdsl.api.fit import Fit
 from mrfdsl.api.model import load
@@ -20,11 +21,16 @@ from mrfdsl.family.structure import Batch
 from mrfdsl.inference import methods
 from mrfdsl.inference.engine import Want
 
+UNRELIABLE = "Approximate inference did not pass its diagnostics, so this may be wrong."
 _DRAWN_CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 400_000, 500, 10_000
 
 
-def fitted(view: View) -> Columns:
-    """expected = n p(cell), with hidden variables summed out; residual = (observed − expected) / √expected."""
+class Judgement(Trusted, Columns):
+    """Columns whose model side says how far to trust it."""
+
+
+def fitted(view: View) -> Judgement:
+    """expected = n p(cell), hidden variables summed out; residual = (observed − expected) / √expected."""
     if view.binding.conditional:
         raise OptionError(
             "A model with inputs or rows has no single table of counts. Plot its moments instead."
@@ -38,18 +44,18 @@ def fitted(view: View) -> Columns:
     table = _kept(view, "table")
     if table is None:
         raise DataError(
-            "A fitted table needs complete rows of data. Pass the data, with --drop-incomplete if it has gaps."
+            "A fitted table needs complete rows. Pass the data, with --drop-incomplete if it has gaps."
         )
     variables, structure = observed.visible(ground).tolist(), view.structure
-    chances = methods.joint(view.at(structure), structure.layout.blank(), variables, view.method)[0].ravel()
-    counts = np.bincount(table["cells"], table["counts"], len(chances))
-    expected = counts.sum() * chances
+    joint, answer = methods.joint(view.at(structure), structure.layout.blank(), variables, view.method)
+    counts = np.bincount(table["cells"], table["counts"], joint.size)
+    expected = counts.sum() * joint.ravel()
     residual = np.divide(counts - expected, np.sqrt(expected), out=0 * expected, where=expected > 0)
     residual[(expected == 0) & (counts > 0)] = np.inf
     figures = {"observed": counts, "expected": expected, "residual": residual}
     if (counts % 1 == 0).all() and counts.max() < 2**53:
         figures["observed"] = counts.astype(np.int64)
-    columns = Columns()
+    columns = Judgement().trusting(Trust.of(answer))
     for variable, levels in zip(variables, np.indices(shape).reshape(len(shape), -1), strict=True):
         name = ground.names[variable]
         columns[name + "_" * (name in figures)] = np.array(ground.labels(variable), object)[levels]
@@ -74,12 +80,18 @@ def _examples(view: View) -> Examples:
     return view.examples
 
 
-def moments(view: View) -> Columns:
+def moments(view: View) -> Judgement:
+    """The columns `name`, `data` and `model`."""
+    name, data, model = _moments(view)
+    return Judgement(name=name, data=data, model=model).trusting(Trust.of(*view.answers))
+
+
+def _moments(view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if view.binding.conditional:
         batches = [shard.batch for shard in _examples(view).shards]
         features = observed.spread(len(view.shown.theta), observed.MOST_MOMENTS)
         data, model = (_mean(view, side)[features] for side in (batches, [b.freed() for b in batches]))
-        return Columns(name=feature_names(view, features), data=data, model=model)
+        return feature_names(view, features), data, model
     kept = _kept(view, "moments")
     if kept is None:
         raise DataError("Moments need data, and this model was not fitted to the end. Pass the data.")
@@ -90,7 +102,7 @@ def moments(view: View) -> Columns:
         count = int(np.clip(_DRAWN_CELLS // view.ground.count, _FEWEST_DRAWS, _MOST_DRAWS))
         names = np.array([_product_name(view, row) for row in kept["products"].reshape(-1, 2, 2)], object)
         model = observed.product_means(kept["products"], view.draw(count), np.ones(count))
-    return Columns(name=names, data=np.array(kept["means"]), model=model)
+    return names, np.array(kept["means"]), model
 
 
 def _mean(view: View, batches: Sequence[Batch]) -> np.ndarray:
@@ -98,6 +110,7 @@ def _mean(view: View, batches: Sequence[Batch]) -> np.ndarray:
     found: list[Any] = [
         methods.expect(view.at(b.structure), b, Want.STATISTICS, view.method) for b in batches
     ]
+    view.answers.extend(found)
     return sum(answer.statistics.astype(float) for answer in found) / sum(b.total for b in batches)
 
 

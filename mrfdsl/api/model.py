@@ -69,7 +69,7 @@ class Model:
         return Family.of(self.binding, None, {})[0]
 
     def at(self, family: Family | None = None, /, **values: Any) -> Distribution:
-        """The model at chosen values of its parameters, with no fit. One that needs data takes `compile(data)` first."""
+        """The model at chosen values of its parameters. One that needs data takes `compile(data)` first."""
         declarations = self.binding.program.declarations
         fixed = {
             name: v
@@ -115,7 +115,8 @@ class Model:
         return getattr(self.at(), name)
 
     def __repr__(self) -> str:
-        return f"<Model {self.binding.program.source.name}: {len(self.binding.program.cliques)} clique statements>"
+        program = self.binding.program
+        return f"<Model {program.source.name}: {len(program.cliques)} clique statements>"
 
 
 def parse(source: str, /, **values: Any) -> Model:

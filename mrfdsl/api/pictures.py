@@ -49,7 +49,15 @@ def plot(view: View, kind: str | None, path: str | os.PathLike[str] | None, apc:
         "samples": lambda: _samples(view),
         "path": lambda: _path(view),
     }
-    return written(drawings[kind or ("weights" if apc else default_kind(view))], path, view.inputs)
+
+    def draw() -> Figure:
+        view.answers.clear()
+        figure = drawings[kind or ("weights" if apc else default_kind(view))]()
+        if not all(answer.reliable for answer in view.answers):
+            figure.supxlabel(goodness.UNRELIABLE, color=canvas.RED, size=9)
+        return figure
+
+    return written(draw, path, view.inputs)
 
 
 def written(draw: Callable[[], Figure], path: str | os.PathLike[str] | None, inputs: Iterable[Any]) -> Figure:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from mrfdsl.api.distribution import Distribution
 from mrfdsl.api.family import Examples
 from mrfdsl.compiler.edges import corrected, edge_strengths
 from mrfdsl.data import Columns
+from mrfdsl.errors import DataError, ModelError
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Potentials, Structure
 from mrfdsl.graph.binding import Binding
@@ -27,6 +28,7 @@ class View:
     shown: Distribution
     data: Any
     options: Mapping[str, Any]
+    answers: list[Any] = field(default_factory=list)  # what inference has said, with its diagnostics
 
     def __post_init__(self) -> None:
         self.shown._method(self.options)
@@ -46,7 +48,14 @@ class View:
 
     @cached_property
     def examples(self) -> Examples:
-        return self.shown.family.read(self.data, self.options, optional=True)
+        try:
+            return self.shown.family.read(self.data, self.options, optional=True)
+        except ModelError:
+            if self.data is None and self.binding.needs_data:
+                raise DataError(
+                    "This needs inputs and sizes, which a fit file does not keep. Pass the data."
+                ) from None
+            raise
 
     @cached_property
     def ground(self) -> Ground:
@@ -70,7 +79,9 @@ class View:
         return structure.at(self.shown._theta_for(structure))
 
     def draw(self, count: int) -> State:
-        return methods.draw(self.at(self.structure), self.structure.layout.blank(), count, self.method).state
+        draws = methods.draw(self.at(self.structure), self.structure.layout.blank(), count, self.method)
+        self.answers.append(draws)
+        return draws.state
 
     def strengths(self, apc: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """All the pairs, their strengths, and the order of those that are not zero, strongest first."""

@@ -47,7 +47,10 @@ def show(
         call.columns(found.edges(apc, data, **call.data_options))
     elif fitted or moments:
         view = View(found, data, {"seed": call.seed, **call.data_options})
-        call.columns(goodness.fitted(view) if fitted else goodness.moments(view))
+        columns = goodness.fitted(view) if fitted else goodness.moments(view)
+        call.columns(columns)
+        if not columns.reliable:
+            call.remark(f"warning: {goodness.UNRELIABLE}")
     elif isinstance(found, mrfdsl.Fit):
         call.answer(found.record, lambda _: found.summary())
     else:

@@ -35,7 +35,7 @@ def training(history: Sequence[Mapping[str, Any]], learner: str) -> Figure:
         _plain(axes).plot(steps, values, color=BLUE, marker="o" * (len(steps) < 40), markersize=3)
         axes.set(xlabel="iteration", ylabel=_CURVES[key])
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        if key == "gradient_norm" and (values > 0).any():
+        if key == "gradient_norm" and values.max() > 10 * values.min() and values.max() > 0:
             axes.set_yscale("log", nonpositive="mask")
     return figure
 

@@ -49,9 +49,8 @@ def factors(graph: nx.Graph) -> Figure:
     figure, axes = _blank(side, 0.85 * side, "Factor graph")
     distances = dict(nx.shortest_path_length(graph))
     apart = max(max(row.values()) for row in distances.values()) + 1
-    places = nx.kamada_kawai_layout(
-        graph, {a: {b: row.get(b, apart) for b in graph} for a, row in distances.items()}
-    )
+    wanted = {a: {b: row.get(b, apart) for b in graph} for a, row in distances.items()}
+    places = nx.kamada_kawai_layout(graph, wanted, nx.spring_layout(graph, iterations=200, seed=0))
     axes.add_collection(
         LineCollection([(places[a], places[b]) for a, b in graph.edges], colors="#aaaaaa", zorder=1)
     )
@@ -78,6 +77,10 @@ def template(graph: nx.Graph, counts: Mapping[str, int]) -> Figure:
         "parameters, constants and sets": ("param", "const", "set"),
     }
     columns = {title: [n for kind in own for n in graph if kinds[n] == kind] for title, own in groups.items()}
+    columns["parameters, constants and sets"] = sorted(
+        filter(graph.degree, columns["parameters, constants and sets"]),
+        key=lambda node: np.mean([columns["cliques"].index(user) for user in graph[node]]),
+    )
     columns = {title: nodes for title, nodes in columns.items() if nodes}
     rows = min(max(map(len, columns.values()), default=1), _MOST_BOXES)
     figure, axes = _blank(7.5, 1.2 + 0.45 * rows, "Template graph")
@@ -109,7 +112,8 @@ def network(
 ) -> Figure:
     """Edges, strongest first, as lines whose width is their size. Those that are not `signed` are grey."""
     count, total = len(names), len(pairs)
-    most = total if grid else min(max(3 * count, 120) if count <= MOST_ON_RING else 2 * count, _MOST_LINES)
+    most = total if grid else max(3 * count, 120)
+    most = most if grid or min(most, total) <= _MOST_LINES else _MOST_LINES // 2
     pairs, strength, signed = pairs[:most], strength[:most], signed[:most]
     side = 5 if count <= 8 else 7 if count <= 30 else 8.5
     some = f"the {most:,} strongest of " if most < total else ""
@@ -131,7 +135,9 @@ def network(
     axes.add_collection(
         LineCollection(lines, colors=colours[::-1], linewidths=0.3 + 5 * scale * size[::-1], zorder=1)
     )
-    axes.scatter(*places.T, s=90 * scale**2, color="white", edgecolors="black", linewidths=scale, zorder=2)
+    axes.scatter(
+        *places.T, s=10 + 80 * scale**2, color="white", edgecolors="black", linewidths=scale, zorder=2
+    )
     axes.set_aspect("equal", "datalim")
     keys = [(BLUE, "positive"), (RED, "negative"), (GREY, "size of a table")]
     handles = [Line2D([], [], color=keys[k][0], linewidth=3, label=keys[k][1]) for k in np.unique(kinds)]
@@ -146,21 +152,18 @@ def _ring(axes: Any, names: Sequence[str]) -> np.ndarray:
     angles = np.pi / 2 - 2 * np.pi * np.arange(len(names)) / max(len(names), 1)
     places, labels = np.column_stack([np.cos(angles), np.sin(angles)]), [text(name, 20) for name in names]
     longest = max(map(len, labels), default=0)
-    for angle, place, label in zip(np.degrees(angles), places, labels, strict=True):
+    for angle, (x, y), label in zip(np.degrees(angles), places, labels, strict=True):
         if len(names) > 12 and longest > 3:
-            left = place[0] < -1e-9
-            style = {
-                "rotation": angle + 180 * left,
-                "ha": "right" if left else "left",
-                "rotation_mode": "anchor",
-            }
+            left = x < -1e-9
+            style = {"rotation": angle + 180 * left, "ha": "right" if left else "left", "va": "center"}
         else:
             style = {
-                "ha": "center" if abs(place[0]) < 0.9 or longest <= 3 else "right" if place[0] < 0 else "left"
+                "ha": "right" if x < -0.3 else "left" if x > 0.3 else "center",
+                "va": "top" if y < -0.3 else "bottom" if y > 0.3 else "center",
             }
-        outward = 1.06 if "rotation" in style or len(names) > 12 else 1.14
-        axes.text(*place * outward, label, va="center", size=10 if len(names) <= 30 else 8, **style)
-    axes.update_datalim(np.array([[-1, -1], [1, 1]]) * (1.1 + 0.025 * longest))
+        size = 10 if len(names) <= 30 else 8
+        axes.text(1.06 * x, 1.06 * y, label, size=size, rotation_mode="anchor", **style)
+    axes.update_datalim(np.array([[-1, -1], [1, 1]]) * (1.1 + 0.02 * longest))
     return places
 
 

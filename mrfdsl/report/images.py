@@ -35,14 +35,18 @@ class Matrix:
                 title += f": the {_MOST_ROWS} largest of {values.shape[along]:,}"
                 values, labels[along] = values.take(kept, along), [labels[along][k] for k in kept]
         top, signed = extent(values), bool((values < 0).any())
+        shown_top = _bulk(values) if max(values.shape) > 200 else top
         image = axes.imshow(
             values.clip(-top, top),
             cmap="RdBu" if signed else "Blues",
-            vmin=-top * signed,
-            vmax=top,
+            vmin=-shown_top * signed,
+            vmax=shown_top,
+            interpolation="nearest" if max(values.shape) <= 800 else None,
             aspect="equal" if values.shape[0] == values.shape[1] else "auto",
         )
-        axes.figure.colorbar(image, shrink=0.7)
+        axes.figure.colorbar(
+            image, shrink=0.7, extend="neither" if shown_top == top else "both" if signed else "max"
+        )
         axes.set_title(title)
         label_axis(axes.yaxis, labels[0])
         label_axis(axes.xaxis, labels[1])
@@ -60,14 +64,19 @@ class Filters:
 
     def draw(self, axes: Any) -> None:
         shown = self.values[_largest(self.values, _MOST_FILTERS)]
-        # A few large weights would leave all the other filters blank.
-        top = float(np.quantile(np.abs(shown), 0.995)) or extent(shown)
+        top = _bulk(shown)
         axes.figure.colorbar(_mosaic(axes, shown, "RdBu", vmin=-top, vmax=top), shrink=0.7, extend="both")
         some = f"the {len(shown)} largest of " if len(shown) < len(self.values) else ""
         axes.set_title(f"{text(self.title)}: {some}{len(self.values):,} filters")
 
 
 Panel = Matrix | Filters
+
+
+def _bulk(values: np.ndarray) -> float:
+    """A colour limit that most of many weights are within, so that a few do not leave the rest blank."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    return float(np.quantile(sizes, 0.99)) if len(sizes) else 1.0
 
 
 def _largest(values: np.ndarray, most: int) -> np.ndarray:
