@@ -1,0 +1,112 @@
+"""From an elimination order to the tape of contractions that carries it out."""
+
+from dataclasses import dataclass
+from math import prod
+
+import numpy as np
+
+from mrfdsl.family.network import Network
+from mrfdsl.kernels.buckets import contractions, offsets
+from mrfdsl.kernels.contraction import Tape
+
+_MOST_CELLS = 2**32 - 1  # the tape's addresses have 32 bits
+_STEP_COST = 8  # what starting a contraction costs, in cells
+_LEAST_ROWS, _MOST_ROWS = 4, 256  # in one matrix product
+_LEAST_MATRIX = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The groups' tables lie end to end, then a single one, then the results of the tape."""
+
+    tape: Tape | None  # None where its tables could not be addressed
+    table: np.ndarray  # [factor]: which table it reads, counting through all groups
+    part: np.ndarray  # [factor]
+    cells: float  # in all tables
+    cost: float
+
+
+def schedule(network: Network, order: np.ndarray) -> Schedule:
+    """Sum out the variables of `order`, and read all others from the evidence.
+
+    Contractions are sorted by their depth in the tree, so that those which could run at once, and
+    multiply vectors by the same table, stand together as one matrix product.
+    """
+    start, variable, stride, table, home = _factors(network)
+    rank = np.full(len(network.levels), -1, np.int32)
+    rank[order] = np.arange(len(order))
+    axis_rank, first = rank[variable], len(table) + 1
+    steps, rows, row_start = contractions(len(variable) + len(order))(
+        start, axis_rank, stride, network.levels[order].astype(np.int64)
+    )
+    left, right, summed, bucket, pattern, depth = steps.T
+    part = network.part[variable[start[:-1]]]
+
+    pattern_cells = np.multiply.reduceat(rows[:, 0], row_start[:-1])
+    cells = (pattern_cells // rows[row_start[:-1], 0])[pattern]
+    total = float(home[-1] + 1 + cells.sum())
+    cost = float(pattern_cells[pattern].sum() + _STEP_COST * len(steps))
+    if total > _MOST_CELLS:
+        return Schedule(None, table, part, total, cost)
+
+    given = np.flatnonzero(axis_rank < 0)
+    given_factor = np.searchsorted(start, given, side="right") - 1
+    matrix = np.full(first + len(steps), -1, np.int64)
+    matrix[: len(table)], matrix[given_factor] = table, -1
+    left_is_vector = np.add.reduceat(rows[:, 1], row_start[:-1]) == rows[row_start[:-1], 1]
+    suits = left_is_vector & (pattern_cells >= _LEAST_MATRIX)
+    sequence, runs = _runs(depth, pattern, np.where(suits[pattern] & (summed >= 0), matrix[right], -1))
+
+    number = np.arange(first + len(steps))
+    number[first + sequence] = number[first:].copy()
+    step_part = np.append(network.part[order], 0)[bucket]
+    step_part[bucket < 0] = part[right[bucket < 0]]
+    tape = Tape(
+        first=first,
+        steps=np.stack([number[left], number[right], pattern, step_part], 1)
+        .astype(np.uint32)
+        .take(sequence, 0),
+        summed=np.append(order, -1).astype(np.int32)[summed[sequence]],
+        runs=runs,
+        home=np.concatenate([home, home[-1] + np.cumsum(np.append(1, cells[sequence]))]).astype(np.uint32),
+        given=np.stack([given_factor, variable[given], stride[given]], axis=1),
+        columns=network.offsets,
+        **dict(
+            zip(("patterns", "offsets"), offsets(np.sqrt(pattern_cells).sum())(rows, row_start), strict=True)
+        ),
+    )
+    return Schedule(tape, table, part, total, cost)
+
+
+def _factors(network: Network) -> tuple[np.ndarray, ...]:
+    """Where each factor's axes start, their variables and strides, and each factor's table and first cell.
+
+    The first and the last array end with one more entry, for what follows the factors.
+    """
+    none = np.empty(0, np.int64)
+    start, variable, stride, table, home = [none], [none], [none], [none], [none]
+    axes = tables = cells = 0
+    for group in network.groups:
+        arity, size = len(group.shape), prod(group.shape)
+        start.append(np.arange(axes, axes + group.scopes.size, arity))
+        variable.append(group.scopes.ravel())
+        stride.append(np.tile([prod(group.shape[k + 1 :]) for k in range(arity)], len(group.scopes)))
+        table.append(group.which + np.int64(tables))
+        home.append(group.which * np.int64(size) + cells)
+        axes, tables, cells = axes + group.scopes.size, tables + group.count, cells + group.count * size
+    start.append(np.array([axes]))
+    home.append(np.array([cells]))
+    return tuple(np.concatenate(pieces) for pieces in (start, variable, stride, table, home))
+
+
+def _runs(depth: np.ndarray, pattern: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sequence for the contractions, and its cuts. Those that share no matrix have -1 for it."""
+    kind = np.where(matrix < 0, 0, matrix * (pattern.max(initial=0) + 1) + pattern + 1)
+    sequence = np.lexsort((kind, depth))
+    kind, depth, place = kind[sequence], depth[sequence], np.arange(len(sequence))
+    begins = np.flatnonzero(np.diff(kind, prepend=-1) | np.diff(depth, prepend=-1))
+    lengths = np.diff(begins, append=len(place))
+    is_matrix = np.repeat((kind[begins] > 0) & (lengths >= _LEAST_ROWS), lengths)
+    opens = is_matrix & ((place - np.repeat(begins, lengths)) % _MOST_ROWS == 0)
+    cuts = np.flatnonzero(opens | (np.diff(is_matrix, prepend=~is_matrix[:1])))
+    return sequence, np.stack([cuts, np.append(cuts, len(place))[1:], is_matrix[cuts]], axis=1)

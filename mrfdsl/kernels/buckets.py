@@ -1,0 +1,218 @@
+"""Bucket elimination, written down as contractions of two tables at a time.
+
+Tables are numbered: the factors, then a table that holds a single one, then each contraction's result.
+A result's variables lie in the order of their elimination, the last one fastest.
+
+A contraction's *pattern* is a row (states, stride in the left table, stride in the right) for each of its
+variables. The first row is the variable that is summed out, or (1, 0, 0) for a plain product.
+
+An empty list is written `[0] * 0` to tell Numba its type. After a comprehension it would prune "dead"
+code, and with it the writes to arrays that are shared through a tuple.
+"""
+
+import heapq
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfdsl.kernels.linking import linked
+
+_MOST_AXES = 64
+_REMEMBERED = 4096
+_LEAST_INNER = 32
+
+
+class _Tables(NamedTuple):
+    """Table t has the axes from `start[t]` to `start[t + 1]`, and waits in a bucket before `after[t]`."""
+
+    start: np.ndarray
+    rank: list[int]
+    stride: list[int]
+    cells: np.ndarray
+    depth: np.ndarray
+    after: np.ndarray
+    bucket: np.ndarray
+
+
+@linked
+def contractions(
+    start: np.ndarray, rank: np.ndarray, stride: np.ndarray, levels: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Rows (left, right, rank summed out or -1, bucket, pattern, depth), and the patterns with their starts.
+
+    Factor f has the axes from `start[f]` to `start[f + 1]`. Variables are known by their `rank` in the
+    order, and `levels` goes by rank. One whose rank is negative is given. A factor of given variables
+    alone makes a contraction by itself, whose bucket is -1.
+
+    A bucket is multiplied smallest first, and a product waits on a stack while the next is cheaper.
+    """
+    one, variables = len(start) - 1, len(levels)
+    tables = _factors(start, rank, stride, levels)
+    steps = np.empty((one + variables, 6), np.int32)
+    axes = np.empty((_MOST_AXES, 3), np.int64)
+    rows, row_start, remembered = [0] * 0, [0], np.full(_REMEMBERED, -1, np.int64)
+    waiting, stack = [(0, 0, 0)] * 0, np.empty(one + variables + 2, np.int64)
+    made = 0
+    for turn in range(variables + one):
+        v, height = turn if turn < variables else -1, 0
+        if v >= 0:
+            t = int(tables.bucket[v])
+            while t >= 0:
+                heapq.heappush(waiting, (int(tables.cells[t]), tables.rank[tables.start[t + 1] - 1], t))
+                t = int(tables.after[t])
+        elif tables.start[turn - variables] == tables.start[turn - variables + 1]:
+            waiting.append((1, 0, turn - variables))
+        else:
+            continue
+        while height + len(waiting) < 2:
+            stack[height] = one
+            height += 1
+        while waiting or height > 1:
+            if height < 2 or (
+                waiting
+                and _joint_cells(tables, levels, stack[height - 1], waiting[0][2])
+                < _joint_cells(tables, levels, stack[height - 1], stack[height - 2])
+            ):
+                stack[height] = heapq.heappop(waiting)[2]
+                height += 1
+                continue
+            height -= 1
+            left, right, result = stack[height - 1], stack[height], one + 1 + made
+            summed = v if height == 1 and not waiting else -1
+            count = _join(tables, levels, left, right, summed, result, axes)
+            pattern = _intern(axes, count, rows, row_start, remembered)
+            steps[made, 0], steps[made, 1], steps[made, 2] = left, right, summed
+            steps[made, 3], steps[made, 4], steps[made, 5] = v, pattern, tables.depth[result]
+            stack[height - 1] = result
+            made += 1
+        _file(tables, stack[0])
+    return steps[:made], np.array(rows, np.int64).reshape(-1, 3), np.array(row_start, np.int64)
+
+
+def _factors(start: np.ndarray, rank: np.ndarray, stride: np.ndarray, levels: np.ndarray) -> _Tables:
+    """The factors and the table of one, without their given variables, each in its bucket."""
+    one = len(start) - 1
+    most = 2 * one + len(levels) + 2
+    ranks, strides = [0] * 0, [0] * 0
+    first, cells = np.zeros(most, np.int64), np.full(most, 1, np.int64)
+    depth, after = np.zeros(most, np.int64), np.zeros(most, np.int64)
+    tables = _Tables(first, ranks, strides, cells, depth, after, np.full(len(levels), -1, np.int64))
+    for f in range(one):
+        for p in range(start[f], start[f + 1]):
+            if rank[p] >= 0:
+                cells[f] *= levels[rank[p]]
+                k = len(ranks)
+                ranks.append(0)
+                strides.append(0)
+                while k > first[f] and ranks[k - 1] > rank[p]:
+                    ranks[k], strides[k] = ranks[k - 1], strides[k - 1]
+                    k -= 1
+                ranks[k], strides[k] = int(rank[p]), int(stride[p])
+        first[f + 1] = len(ranks)
+        _file(tables, f)
+    first[one + 1] = len(ranks)
+    return tables
+
+
+def _file(tables: _Tables, t: int) -> None:
+    """Put table t in the bucket of its first variable, if it has one."""
+    if tables.start[t] < tables.start[t + 1]:
+        v = tables.rank[tables.start[t]]
+        tables.after[t] = tables.bucket[v]
+        tables.bucket[v] = t
+
+
+def _joint_cells(tables: _Tables, levels: np.ndarray, a: int, b: int) -> int:
+    cells, p = tables.cells[a], tables.start[a]
+    for q in range(tables.start[b], tables.start[b + 1]):
+        while p < tables.start[a + 1] and tables.rank[p] < tables.rank[q]:
+            p += 1
+        if p == tables.start[a + 1] or tables.rank[p] != tables.rank[q]:
+            cells *= levels[tables.rank[q]]
+    return cells
+
+
+def _join(
+    tables: _Tables, levels: np.ndarray, a: int, b: int, summed: int, result: int, axes: np.ndarray
+) -> int:
+    """Add the table `result` = Σ_summed a × b, write its pattern into `axes`, and count the rows."""
+    start, rank, stride = tables.start, tables.rank, tables.stride
+    axes[0, 0], axes[0, 1], axes[0, 2] = levels[summed] if summed >= 0 else 1, 0, 0
+    p, q, count = start[a], start[b], 1
+    while p < start[a + 1] or q < start[b + 1]:
+        in_a = rank[p] if p < start[a + 1] else len(levels)
+        in_b = rank[q] if q < start[b + 1] else len(levels)
+        v = min(in_a, in_b)
+        row = 0 if v == summed else count
+        axes[row, 0] = levels[v]
+        axes[row, 1] = stride[p] if in_a == v else 0
+        axes[row, 2] = stride[q] if in_b == v else 0
+        p += in_a == v
+        q += in_b == v
+        if v != summed:
+            rank.append(v)
+            stride.append(0)
+            count += 1
+    for row in range(count - 1, 0, -1):
+        stride[start[result] + row - 1] = int(tables.cells[result])
+        tables.cells[result] *= axes[row, 0]
+    start[result + 1] = len(rank)
+    tables.depth[result] = max(tables.depth[a], tables.depth[b]) + 1
+    return count
+
+
+def _intern(axes: np.ndarray, count: int, rows: list[int], start: list[int], remembered: np.ndarray) -> int:
+    """The number of the pattern `axes[:count]`, which is added unless its hash leads to it."""
+    key = 0
+    for row in range(count):
+        key = (key * 31 + axes[row, 0] * 961 + axes[row, 1] * 37 + axes[row, 2]) % _REMEMBERED
+    known = remembered[key]
+    same = known >= 0 and start[known + 1] - start[known] == count
+    for row in range(count):
+        for column in range(3):
+            same = same and rows[3 * (start[known] + row) + column] == axes[row, column]
+    if not same:
+        remembered[key] = len(start) - 1
+        start.append(start[-1] + count)
+        for row in range(count):
+            for column in range(3):
+                rows.append(int(axes[row, column]))
+    return remembered[key]
+
+
+@linked
+def offsets(rows: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each cell of a result lies in its two operands, as the sum of an outer and an inner offset.
+
+    Gives a row for each pattern (states summed, their two strides, first offset, inner count, outer count),
+    and the offsets `[entry, operand]`, with a pattern's inner ones before its outer ones.
+    """
+    patterns = np.empty((len(start) - 1, 6), np.uint32)
+    split = np.empty(len(patterns), np.int64)
+    total = 0
+    for k in range(len(patterns)):
+        inner, outer, split[k] = 1, 1, start[k + 1]
+        for row in range(start[k] + 1, start[k + 1]):
+            outer *= rows[row, 0]
+        while outer > 1 and (inner < _LEAST_INNER or inner < outer):
+            split[k] -= 1
+            inner *= rows[split[k], 0]
+            outer //= rows[split[k], 0]
+        for column in range(3):
+            patterns[k, column] = rows[start[k], column] % 2**32
+        patterns[k, 3], patterns[k, 4], patterns[k, 5] = total, inner, outer
+        total += inner + outer
+    table = np.zeros((total, 2), np.uint32)
+    for k in range(len(patterns)):
+        _enumerate(rows[split[k] : start[k + 1]], table[patterns[k, 3] :])
+        _enumerate(rows[start[k] + 1 : split[k]], table[patterns[k, 3] + patterns[k, 4] :])
+    return patterns, table
+
+
+def _enumerate(axes: np.ndarray, table: np.ndarray) -> None:
+    filled = 1
+    for row in range(len(axes) - 1, -1, -1):
+        for k in range(filled, filled * axes[row, 0]):
+            table[k, 0] = table[k - filled, 0] + axes[row, 1]
+            table[k, 1] = table[k - filled, 1] + axes[row, 2]
+        filled *= axes[row, 0]
