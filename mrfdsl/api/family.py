@@ -162,7 +162,8 @@ class Family:
             raise DataError(
                 "f(x) needs every variable, and some are hidden or missing here. Use drop_incomplete=True."
             )
-        return sum(b.structure.statistics(b.state, b.weight) for b in batches) / sum(b.total for b in batches)
+        sums = (batch.structure.statistics(batch.state, batch.weight) for batch in batches)
+        return sum(sums, np.zeros(self.compiled.size)) / sum(batch.total for batch in batches)
 
     def _repr_html_(self) -> str:
         from mrfdsl.api import pages

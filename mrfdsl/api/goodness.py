@@ -111,7 +111,7 @@ def _mean(view: View, batches: Sequence[Batch]) -> np.ndarray:
         methods.expect(view.at(b.structure), b, Want.STATISTICS, view.method) for b in batches
     ]
     view.answers.extend(found)
-    return sum(answer.statistics.astype(float) for answer in found) / sum(b.total for b in batches)
+    return np.sum([answer.statistics for answer in found], 0, float) / sum(b.total for b in batches)
 
 
 def feature_names(view: View, features: np.ndarray) -> np.ndarray:

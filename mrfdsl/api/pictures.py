@@ -97,9 +97,9 @@ def graph(binding: Binding, grounded: Callable[[], Ground] | None = None) -> Fig
 
 
 def _names(ground: Ground) -> list[str]:
-    """The variables' names, without the array's where all have the same."""
-    names = ground.names
-    return [name.partition("[")[2][:-1] or name for name in names] if len(ground.arrays) == 1 else names
+    """The variables' names, as just their labels if there is only one array with indices."""
+    names, indexed = ground.names, sum(bool(placed.array.axes) for placed in ground.arrays.values())
+    return [name.partition("[")[2][:-1] or name for name in names] if indexed == 1 else names
 
 
 def _network(view: View, apc: bool) -> Figure:
@@ -154,15 +154,25 @@ def _image_shape(shape: tuple[int, ...]) -> tuple[int, ...] | None:
 
 
 def _contacts(view: View, apc: bool) -> list[images.Panel]:
-    """The edges as a symmetric matrix. Where variables share a pixel, it shows their strongest edge."""
+    """The edges as a symmetric matrix, or its one block if they all run between two arrays.
+
+    Where variables share a pixel, it shows their strongest edge.
+    """
     (pairs, strength, order), names = view.strengths(apc), _names(view.ground)
     step = -(-len(names) // _MOST_PIXELS) or 1
-    labels = names[::step]
+    labels = np.array(names[::step], object)
     values, weakest_first = np.zeros((len(labels),) * 2), order[::-1]
     a, b = pairs[weakest_first].T // step
     values[a, b] = values[b, a] = strength[weakest_first].clip(0 if apc else None)
     title = "Edge strengths" + ", less their average product" * apc
-    return [images.Matrix(title, values, labels, labels)] if len(pairs) else []
+    rows, columns = (np.unique(ends) for ends in pairs.T // step)
+    if not len(pairs):
+        return []
+    if rows.max() >= columns.min() or len(view.ground.arrays) != 2 or len(pairs) == 1:
+        rows = columns = np.arange(len(labels))
+    return [
+        images.Matrix(title, values[np.ix_(rows, columns)], labels[rows].tolist(), labels[columns].tolist())
+    ]
 
 
 def _training(view: View) -> Figure:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 
 from mrfdsl.report.canvas import BLUE, GREY, RED, Picture, extent, label_axis, text
 
@@ -48,8 +48,11 @@ def path(found: Mapping[str, Any]) -> Figure:
     for axes, (key, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         _plain(axes).plot(found["strength"], np.array(found[key], float), "o-", color=BLUE, markersize=3)
         axes.axvline(chosen, color=RED, linestyle="--", linewidth=1)
-        scale = "log" if min(found["strength"]) > 0 else "linear"
-        axes.set(xlabel="strength of the penalty", ylabel=title, xscale=scale)
+        axes.set(xlabel="strength of the penalty", ylabel=title, xscale="log")
+        decades = np.ptp(np.log10(axes.get_xlim()))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.5 else (1,)))
+        axes.xaxis.set_major_formatter("{x:g}")
+        axes.xaxis.set_minor_formatter(NullFormatter())
     return figure
 
 

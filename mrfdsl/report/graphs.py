@@ -11,6 +11,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from scipy.spatial.distance import pdist, squareform
 
 from mrfdsl.report.canvas import BLUE, GREY, RED, Picture, extent, text
 
@@ -47,10 +48,7 @@ def factors(graph: nx.Graph) -> Figure:
     """The bipartite graph, whose nodes have a `kind`, and whose variables say if they are `hidden`."""
     side = float(np.clip(2.2 + 0.85 * len(graph) ** 0.5, 4, 9))
     figure, axes = _blank(side, 0.85 * side, "Factor graph")
-    distances = dict(nx.shortest_path_length(graph))
-    apart = max(max(row.values()) for row in distances.values()) + 1
-    wanted = {a: {b: row.get(b, apart) for b in graph} for a, row in distances.items()}
-    places = nx.kamada_kawai_layout(graph, wanted, nx.spring_layout(graph, iterations=200, seed=0))
+    places = _untangled(graph)
     axes.add_collection(
         LineCollection([(places[a], places[b]) for a, b in graph.edges], colors="#aaaaaa", zorder=1)
     )
@@ -66,6 +64,20 @@ def factors(graph: nx.Graph) -> Figure:
             )
     axes.margins(0.14)
     return figure
+
+
+def _untangled(graph: nx.Graph) -> dict[Any, np.ndarray]:
+    """Kamada and Kawai's layout, from the best of several starts: the one whose distances are truest."""
+    hops = nx.floyd_warshall_numpy(graph)
+    hops[np.isinf(hops)] = hops[np.isfinite(hops)].max() + 1
+    wanted = {a: dict(zip(graph, row, strict=True)) for a, row in zip(graph, hops, strict=True)}
+
+    def misfit(places: dict[Any, np.ndarray]) -> float:
+        ratios = pdist(list(places.values())) / squareform(hops)
+        return float(ratios.std() / ratios.mean()) if len(ratios) else 0.0
+
+    starts = [nx.spectral_layout(graph), *(nx.spring_layout(graph, seed=seed) for seed in range(4))]
+    return min((nx.kamada_kawai_layout(graph, wanted, start) for start in starts), key=misfit)
 
 
 def template(graph: nx.Graph, counts: Mapping[str, int]) -> Figure:
@@ -131,7 +143,11 @@ def network(
     colours = to_rgba_array([BLUE, RED, GREY])[kinds]
     colours[:, 3] = 0.25 + 0.7 * size
     scale = min(1, 6 / count**0.5)
-    lines: Any = places[pairs][::-1]
+    lines: Any = places[pairs][::-1].astype(float)
+    if grid:  # An edge that wraps round the lattice is a stub, so that it hides none of the others.
+        steps = lines[:, 1] - lines[:, 0]
+        wraps = (np.abs(steps) + 1 == grid[::-1]) & (np.abs(steps) > 1)
+        lines[:, 1] = np.where(wraps, lines[:, 0] - np.sign(steps) / 2, lines[:, 1])
     axes.add_collection(
         LineCollection(lines, colors=colours[::-1], linewidths=0.3 + 5 * scale * size[::-1], zorder=1)
     )

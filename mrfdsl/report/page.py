@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,13 +9,11 @@ from importlib.resources import files
 from typing import Any
 
 import jinja2
-import sympy
 from matplotlib.figure import Figure
 
 from mrfdsl.report.canvas import encoded
+from mrfdsl.report.mathml import terms
 from mrfdsl.report.summary import number, printable
-
-_MOST_TERMS = 60
 
 
 @dataclass
@@ -37,24 +34,7 @@ def render(title: str, sections: Sequence[Section], most_rows: int, whole: bool)
     environment.filters |= {
         "cell": lambda value: printable(number(value.item() if hasattr(value, "item") else value)),
         "png": lambda figure: b64encode(encoded(figure, "png")).decode(),
-        "terms": _terms,
+        "terms": terms,
     }
     template = environment.from_string(files(__package__).joinpath("page.html.jinja").read_text("utf-8"))
     return template.render(title=title, sections=sections, most_rows=most_rows, whole=whole)
-
-
-def _terms(formula: Any) -> list[str]:
-    """Each term as MathML. SymPy writes names into it as they are, so they are escaped first."""
-    terms = sympy.Add.make_args(formula)
-    names = {
-        own: sympy.Symbol(html.escape(own.name, False), **own.assumptions0)
-        for own in formula.atoms(sympy.Symbol)
-    }
-    with sympy.evaluate(False):
-        safe = [
-            term.xreplace({old: new for old, new in names.items() if old.name != new.name})
-            for term in terms[:_MOST_TERMS]
-        ]
-    return [sympy.mathml(term, printer="presentation") for term in safe] + ["<mo>…</mo>"] * (
-        len(terms) > _MOST_TERMS
-    )

@@ -113,3 +113,8 @@ def test_a_small_fit_imports_no_drawing_library():
         "print(sorted({'matplotlib', 'jinja2', 'networkx'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+def test_the_formula_keeps_every_index_of_a_sum():
+    model = mrfdsl.parse("var s[2, 3]: bit\nparam h\nclique (s[i, j]) for i in 2, j in 3: h * s[i, j]")
+    assert "∑i=01∑j=02" in Page(model._repr_html_()).text
