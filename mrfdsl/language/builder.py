@@ -15,9 +15,9 @@ Parts = list[Any]
 
 
 def _between(first: Token | Node, last: Token | Node) -> Span:
-    start = span_of(first) if isinstance(first, Token) else first.span
-    end = span_of(last) if isinstance(last, Token) else last.span
-    return Span(start.start, end.end)
+    start = first.start_pos if isinstance(first, Token) else first.span.start
+    end = last.end_pos if isinstance(last, Token) else last.span.end
+    return Span(start or 0, end or 0)
 
 
 class Builder(Transformer):

@@ -136,7 +136,7 @@ class _Checker:
         """`tree` within the limits, and with the indices of its sums named."""
         if measure(tree, tree.span, limits.TOTAL_EXPANSION) > limits.TOTAL_EXPANSION:
             raise Mistake(tree.span, f"This has more than {limits.TOTAL_EXPANSION:,} terms, the limit.")
-        return self._index_names.rename(tree)
+        return self._index_names.rename(tree) if self._resolver.has_met_sum else tree
 
     def _expression(self, term: written.Term, context: Context) -> Expr:
         return self._final(self._resolver.sound_expression(term, context))
@@ -213,7 +213,7 @@ class _Checker:
                 raise Mistake(argument.span, f"The argument '{argument.text}' is named twice.")
             arguments[argument.text] = private(argument.text, argument.span)
         body = self._resolver.sound_expression(statement.body, Context(arguments))
-        self._roles.check(self._final(body), roles.POTENTIAL)
+        self._roles.check(self._final(body), roles.BODY)
         return Potential(name.text, tuple(arguments.values()), body, span=statement.span)
 
     # Cliques

@@ -51,14 +51,16 @@ class Inliner:
 
     def __init__(self) -> None:
         self._nodes = 0
+        self._refused: set[str] = set()
 
     def apply(self, potential: Potential, arguments: Sequence[Expr], span: Span) -> Expr:
-        if self._nodes > limits.TOTAL_EXPANSION:
+        if self._nodes > limits.TOTAL_EXPANSION or potential.name in self._refused:
             raise FollowOn
         result = _substitute(potential.body, dict(zip(potential.arguments, arguments, strict=True)))
         size = measure(result, span, limits.EXPANSION)
         self._nodes += size
         if size > limits.EXPANSION:
+            self._refused.add(potential.name)
             raise Mistake(
                 span,
                 f"Written out, this use of '{potential.name}' has more than {limits.EXPANSION:,} terms, "

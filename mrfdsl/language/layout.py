@@ -45,10 +45,10 @@ def _indent(first: Token, text: str) -> int:
 
 def _opens_statement(line: list[Token]) -> bool:
     """Whether `line` could continue nothing. This confines an unclosed bracket or a stray indent."""
-    if len(line) < 2 or line[0] not in STATEMENTS:
+    if len(line) < 2 or line[0].value not in STATEMENTS:
         return False
     first, second = line[:2]
-    is_name = second.type in NAMES or second in STATEMENTS
+    is_name = second.type in NAMES or second.value in STATEMENTS
     return is_name or (first in ("clique", "require") and second in ("(", "not"))
 
 
@@ -59,6 +59,6 @@ def _with_names(statement: list[Token]) -> list[Token]:
     for token in statement[1:]:
         if token.type in ("LBRACE", "RBRACE"):
             in_braces = token.type == "LBRACE"
-        is_name = token.type in _KEYWORDS and (in_braces or token in STATEMENTS)
+        is_name = token.type in _KEYWORDS and (in_braces or token.value in STATEMENTS)
         result.append(token.update(type="NAME") if is_name else token)
     return result

@@ -2,6 +2,6 @@
 
 CHARACTERS = 5_000_000  # in a model's text
 DEPTH = 100  # of brackets, and of operations within one another
-EXPANSION = 50_000  # nodes that one use of a potential becomes
+EXPANSION = 20_000  # nodes that one use of a potential becomes
 TOTAL_EXPANSION = 1_000_000  # nodes that all the uses in a model become
 MISTAKES = 100  # reported at once

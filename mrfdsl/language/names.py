@@ -91,7 +91,7 @@ class Namespace:
             return FollowOn()
         if text in self._anywhere:
             line = self._source.line(self._anywhere[text])
-            return Mistake(name.span, f"'{text}' is used before its declaration on line {line} is complete.")
+            return Mistake(name.span, f"'{text}' is declared on line {line}, and known only after that.")
         if self._is_label(text):
             return Mistake(name.span, f"'{text}' is not declared. For the label, write \"{text}\" in quotes.")
         return Mistake(name.span, f"'{text}' is not declared.{suggestion(text, [*self._places, *others])}")

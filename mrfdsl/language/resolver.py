@@ -58,6 +58,7 @@ class Resolver:
         self._arities = arities
         self._mistakes = mistakes
         self._inliner = Inliner()
+        self.has_met_sum = False
 
     # Expressions
 
@@ -171,6 +172,7 @@ class Resolver:
     def _sum(self, term: written.Comprehension, context: Context) -> Sum:
         if term.name.text != "sum":
             raise Mistake(term.name.span, f"Only sum takes a loop, and '{term.name.text}' does not.")
+        self.has_met_sum = True
         loops, context = self.loops(term.loops, context, in_sum=True)
         condition = self.expression(term.condition, context) if term.condition else None
         return Sum(self.expression(term.term, context), loops, condition, span=term.span)
@@ -192,11 +194,12 @@ class Resolver:
                         f"but the loop names {counted(len(loop.names), 'index', 'indices')}.",
                     )
             for name in loop.names:
+                is_private = in_sum or name.text in self._names.meanings
                 with self._mistakes.recovering():
                     self._names.require_free(name)
                     if name.text in bound:
                         raise Mistake(name.span, f"The index '{name.text}' is named twice in these loops.")
-                bound[name.text] = private(name.text, name.span) if in_sum else name.text
+                bound[name.text] = private(name.text, name.span) if is_private else name.text
             result.append(Loop(tuple(bound[name.text] for name in loop.names), over, span=loop.span))
         return tuple(result), context.binding(bound)
 

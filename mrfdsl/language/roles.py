@@ -55,14 +55,15 @@ START = Place(("array", "index"), "A starting value may use only numbers and con
 ITEM = Place(("array",), "An array may hold only numbers and consts. For learned entries, index a param.")
 STRENGTH = Place(("index",), "The strength of a penalty is one number, made of consts, or auto.")
 TEST = Place(("random", "real", "input", "index"), "A require may use only variables, indices and constants.")
-POTENTIAL = Place(("random", "real", "param", "input", "index", "array"), "")
+BODY = Place((*TEST.allowed, "param"), "In a named potential, index a const by the arguments: t[a, b].")
+POTENTIAL = Place((*BODY.allowed, "array"), "A clique's potential may use anything.")
 
 _WORDS: dict[Role, str] = {
     "random": "a random variable",
     "real": "a real variable",
     "param": "a parameter",
     "input": "an input",
-    "index": "a loop index",
+    "index": "not a constant",
     "array": "a whole array",
 }
 _LINEAR = "A potential must be linear in the parameters: add them, or scale them by terms that have none."
@@ -83,7 +84,7 @@ class Roles:
         self._labels = Labels(names, mistakes)
 
     def check(self, node: Node, place: Place) -> Uses:
-        uses = self._uses(node)
+        uses = self._uses(node, place)
         for role, user in uses.items():
             if role not in place.allowed:
                 subject = f"'{public(user.name)}'" if isinstance(user, Ref) else "This"
@@ -108,23 +109,23 @@ class Roles:
             uses.append(self.check_number(condition, CONDITION))
         return _merge(uses)
 
-    def _uses(self, node: Node) -> Uses:
+    def _uses(self, node: Node, place: Place) -> Uses:
         match node:
             case Constant():
                 return {}
             case Ref():
                 return self._ref(node)
             case Operation():
-                operands = [self._uses(operand) for operand in node.operands]
+                operands = [self._uses(operand, place) for operand in node.operands]
                 self._labels.check_operation(node)
-                return self._linear(node, operands)
+                return self._linear(node, operands, place)
             case Sum():
-                uses = _merge([self.check_loops(node.loops, node.condition), self._uses(node.term)])
+                uses = _merge([self.check_loops(node.loops, node.condition), self._uses(node.term, place)])
                 self._labels.require_number(node.term)
                 return uses
             case Member():
                 self._labels.check_member(node)
-                return self._linear(node, [self._uses(node.item), self.check(node.set, SET)])
+                return self._linear(node, [self._uses(node.item, place), self.check(node.set, SET)], place)
             case Array():
                 for item in node.items:
                     self.check_number(item, ITEM)
@@ -135,10 +136,10 @@ class Roles:
             case Within():
                 self._labels.require_number(node.radius)
                 inputs = (self._ref(ref) for ref in node.coordinates if self._role(ref) == "input")
-                return _merge([self._uses(node.radius), *inputs])
+                return _merge([self._uses(node.radius, place), *inputs])
             case Size():
                 return self.check(node.set, SET)
-        return _merge(map(self._uses, children(node)))
+        return _merge([self._uses(child, place) for child in children(node)])
 
     def _role(self, ref: Ref) -> Role | None:
         match self._names.meanings.get(ref.name):
@@ -163,11 +164,11 @@ class Roles:
             self._mistakes.add(index.span, f"'{index.name}' is real, so it cannot index an array. {advice}")
         return self.check(index, place)
 
-    def _linear(self, node: Operation | Member, operands: list[Uses]) -> Uses:
+    def _linear(self, node: Operation | Member, operands: list[Uses], place: Place) -> Uses:
         """Keeps the degree in the parameters at one or less."""
         uses = _merge(operands)
         operator = node.operator if isinstance(node, Operation) else "in"
-        if "param" not in uses or operator in ("+", "-", "neg"):
+        if "param" not in uses or "param" not in place.allowed or operator in ("+", "-", "neg"):
             return uses
         params = {
             i: user.name for i, each in enumerate(operands) if isinstance(user := each.get("param"), Ref)
