@@ -194,7 +194,7 @@ def _multiply(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, s
 
 
 def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -> bool:
-    """Make results sum to one, and tell whether they were safe to compute. A tame product is left as it is."""
+    """Make results sum to one, unless they are tame products. Tell whether they were safe to compute."""
     values, real = work.values, work.values.dtype.type
     for k in range(start, stop):
         left, right, _, part = _step(tape.steps, k)

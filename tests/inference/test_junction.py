@@ -131,7 +131,7 @@ def test_a_network_of_no_variables():
 
 def test_a_path_that_underflows_at_both_ends_can_still_win():
     network, tables = network_of(
-        [2] * 9, *[((v, v + 1), [1, 0, 0, 1]) for v in range(8)], *[((v,), [1, 1]) for v in range(9)]
+        [2] * 9, *[((v, v + 1), np.eye(2)) for v in range(8)], *[((v,), [1, 1]) for v in range(9)]
     )
     for table, gain in zip(tables[8:], [-300, -300, -300, 601, 600, 600, -300, -300, -300], strict=True):
         table[0, 1] = gain

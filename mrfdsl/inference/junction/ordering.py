@@ -1,12 +1,10 @@
 """The order in which variables are summed out, which decides what exact inference costs."""
 
-from dataclasses import dataclass
-from itertools import combinations
-
 import numpy as np
 
 from mrfdsl.family.network import Network
-from mrfdsl.kernels.elimination import adjacency, breadth_first, eliminate, peel
+from mrfdsl.inference.incidence import Graph, edges_of
+from mrfdsl.kernels.elimination import eliminate, peel
 
 _PROBE = 5_000  # vertices in the patch that is tried before a larger graph
 _CELLS_PER_EDGE = 300  # a trial order takes as long as this many cells of inference, for each edge
@@ -14,62 +12,29 @@ _MOST_EFFORT = 2e8  # in cells, while no order is within the budget
 _MOST_TRIALS = 2_000
 
 
-@dataclass(frozen=True, eq=False)
-class _Graph:
-    """Vertex k stands for `variables[k]`."""
-
-    variables: np.ndarray
-    start: np.ndarray
-    neighbour: np.ndarray
-
-    @classmethod
-    def among(cls, chosen: np.ndarray, edges: np.ndarray) -> "_Graph":
-        variables = np.flatnonzero(chosen)
-        if len(variables) < len(chosen):
-            vertex = np.cumsum(chosen, dtype=np.int32) - 1
-            edges = vertex[edges.compress(chosen[edges[:, 0]] & chosen[edges[:, 1]], axis=0)]
-        return cls(variables, *adjacency(len(edges) + len(variables))(edges, len(variables)))
-
-    @property
-    def size(self) -> int:
-        return len(self.variables) + len(self.neighbour)
-
-    def spreading_from(self, roots: np.ndarray) -> np.ndarray:
-        return breadth_first(self.size)(self.start, self.neighbour, roots.astype(np.int32))
-
-
 def elimination_order(network: Network, free: np.ndarray, budget: float) -> np.ndarray | None:
     """The variables marked `free` in a good order, or None if none is found within `budget` cells.
 
     Trees that hang off the graph go first, since they add no edge. Only the core needs a search.
     """
-    edges = _edges(network)
-    graph = _Graph.among(free, edges)
+    edges = edges_of(network)
+    graph = Graph.among(free, edges)
     trees = graph.variables[peel(graph.size)(graph.start, graph.neighbour)]
     if len(trees) == len(graph.variables):
         return trees
     in_core = free.copy()
     in_core[trees] = False
-    core = _Graph.among(in_core, edges) if len(trees) else graph
+    core = Graph.among(in_core, edges) if len(trees) else graph
     if len(core.variables) > 2 * _PROBE:
         patch = np.zeros_like(free)
         patch[core.variables[core.spreading_from(np.arange(len(core.variables)))[:_PROBE]]] = True
-        if _search(_Graph.among(patch, edges), network.levels, budget, trials=2) is None:
+        if _search(Graph.among(patch, edges), network.levels, budget, trials=2) is None:
             return None
     order = _search(core, network.levels, budget, _MOST_TRIALS)
     return None if order is None else np.concatenate([trees, order])
 
 
-def _edges(network: Network) -> np.ndarray:
-    pairs = [
-        group.scopes.take(list(combinations(range(len(group.shape)), 2)), axis=1).reshape(-1, 2)
-        for group in network.groups
-        if len(group.shape) > 1
-    ]
-    return np.concatenate([np.empty((0, 2), np.int32), *pairs], dtype=np.int32)
-
-
-def _search(graph: _Graph, levels: np.ndarray, budget: float, trials: int) -> np.ndarray | None:
+def _search(graph: Graph, levels: np.ndarray, budget: float, trials: int) -> np.ndarray | None:
     """The best of min-fill, sweeps and randomised min-fill, tried until that has cost as much as the best."""
     bits = np.log2(levels[graph.variables], dtype=np.float64)
     vertices = len(bits)
@@ -94,7 +59,7 @@ def _search(graph: _Graph, levels: np.ndarray, budget: float, trials: int) -> np
     return best
 
 
-def _sweep(graph: _Graph, rng: np.random.Generator) -> np.ndarray:
+def _sweep(graph: Graph, rng: np.random.Generator) -> np.ndarray:
     """Each vertex's place in a front that crosses the graph from a far corner (Cuthill and McKee)."""
     order = rng.permutation(len(graph.variables))
     for _ in range(3):

@@ -1,11 +1,11 @@
 """From an elimination order to the tape of contractions that carries it out."""
 
 from dataclasses import dataclass
-from math import prod
 
 import numpy as np
 
 from mrfdsl.family.network import Network
+from mrfdsl.inference.incidence import flatten
 from mrfdsl.kernels.buckets import contractions, offsets
 from mrfdsl.kernels.contraction import Tape
 
@@ -32,7 +32,7 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     Contractions are sorted by their depth in the tree, so that those which could run at once, and
     multiply vectors by the same table, stand together as one matrix product.
     """
-    start, variable, stride, table, home = _factors(network)
+    start, variable, stride, table, home = flatten(network)
     rank = np.full(len(network.levels), -1, np.int32)
     rank[order] = np.arange(len(order))
     axis_rank, first = rank[variable], len(table) + 1
@@ -76,27 +76,6 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
         ),
     )
     return Schedule(tape, table, part, total, cost)
-
-
-def _factors(network: Network) -> tuple[np.ndarray, ...]:
-    """Where each factor's axes start, their variables and strides, and each factor's table and first cell.
-
-    The first and the last array end with one more entry, for what follows the factors.
-    """
-    none = np.empty(0, np.int64)
-    start, variable, stride, table, home = [none], [none], [none], [none], [none]
-    axes = tables = cells = 0
-    for group in network.groups:
-        arity, size = len(group.shape), prod(group.shape)
-        start.append(np.arange(axes, axes + group.scopes.size, arity))
-        variable.append(group.scopes.ravel())
-        stride.append(np.tile([prod(group.shape[k + 1 :]) for k in range(arity)], len(group.scopes)))
-        table.append(group.which + np.int64(tables))
-        home.append(group.which * np.int64(size) + cells)
-        axes, tables, cells = axes + group.scopes.size, tables + group.count, cells + group.count * size
-    start.append(np.array([axes]))
-    home.append(np.array([cells]))
-    return tuple(np.concatenate(pieces) for pieces in (start, variable, stride, table, home))
 
 
 def _runs(depth: np.ndarray, pattern: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -205,7 +205,7 @@ class JunctionTree:
     def _load(
         self, tape: Tape, tables: Tables, real: type, lanes: int, scaled: bool
     ) -> tuple[Work, np.ndarray]:
-        """Memory that holds the tables, each divided by its peak, and `[lane, part]` the logs of those peaks."""
+        """Memory with each table divided by its peak, and `[lane, part]` the logs of those peaks."""
         plan, one = self._schedule, tape.home[tape.first - 1]
         values: np.ndarray = np.empty(tape.home[-1], real)
         peak, depth = np.empty((2, sum(len(table) for table in tables)))

@@ -1,0 +1,251 @@
+"""Loopy belief propagation: exact on trees, and an approximation elsewhere."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from math import prod
+
+import numpy as np
+
+from mrfdsl.errors import OptionError
+from mrfdsl.family.network import Network
+from mrfdsl.inference.beliefs import Beliefs
+from mrfdsl.inference.incidence import Graph, edges_of, flatten
+from mrfdsl.inference.messages import Block, log_sum
+from mrfdsl.kernels.decoding import FactorGraph, decode
+from mrfdsl.resources import parallel_map, require_memory, spans
+
+Tables = Sequence[np.ndarray]
+Start = np.ndarray | np.random.Generator | None
+
+_BLOCK = 1 << 16  # message cells in one thread's turn
+_ROUNDING = 64  # machine epsilons: no smaller residual can be asked for
+_quietly = partial(np.errstate, divide="ignore", invalid="ignore", under="ignore", over="ignore")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """How the iteration ended. `residual` is the most that a log-message was still off its update."""
+
+    iterations: int
+    residual: float
+    converged: bool
+    messages: np.ndarray  # a `start` for a later run with as many lanes
+
+
+@dataclass(frozen=True, eq=False)
+class LoopyBeliefs(Beliefs):
+    run: Run
+
+
+@dataclass(frozen=True, eq=False)
+class _FixedPoint:
+    field: np.ndarray  # [lane, column]: each variable's own factors and evidence, plus its messages
+    blocks: list[tuple[int, slice, Block]]  # each with its group, and its factors within that
+    run: Run
+
+
+@dataclass(frozen=True, eq=False)
+class BeliefPropagation:
+    """All messages are updated at once, and each keeps the share `damping` of its old logarithm.
+
+    Arguments are as for `JunctionTree`. Messages `start` flat, from those of an earlier `Run`, or at random
+    from a generator. A log Z of minus infinity proves that a part is impossible, but not the reverse.
+    """
+
+    network: Network
+    damping: float = 0.5
+    max_iter: int = 1000
+    tol: float = 1e-8
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.damping < 1:
+            raise OptionError(f"damping must be at least 0 and less than 1, not {self.damping}.")
+
+    def expect(
+        self,
+        tables: Tables,
+        evidence: np.ndarray | None = None,
+        weight: np.ndarray | None = None,
+        marginals: bool = True,
+        counts: bool = False,
+        start: Start = None,
+    ) -> LoopyBeliefs:
+        """Bethe's ln Z = Σ_f ln Z_f + Σ_v (1 − degree_v) ln Z_v, where each Z normalises a belief."""
+        network = self.network
+        with _quietly():
+            point = self._iterate(tables, evidence, start, maximum=False)
+            field, first = point.field.astype(np.float64), network.offsets[:-1]
+            log_z_v = np.logaddexp.reduceat(field, first, axis=1)
+            log_z_f = parallel_map(lambda item: _log_total(item[2].beliefs(point.field)), point.blocks)
+            log_z = self._by_part(
+                slice(None), np.where(log_z_v > -np.inf, (1 - self._degree) * log_z_v, -np.inf)
+            )
+            for (g, factors, _), own in zip(point.blocks, log_z_f, strict=True):
+                log_z += self._by_part(network.groups[g].scopes[factors, 0], own)
+            possible = (log_z > -np.inf)[:, network.part]
+            beliefs = np.exp(field - np.where(possible, log_z_v, np.inf).repeat(network.levels, axis=1))
+            sums = None
+            if counts:
+                weights = possible * (1.0 if weight is None else weight.T[:, network.part])
+                sums = self._counts(point, beliefs, log_z_f, weights)
+        return LoopyBeliefs(log_z.T, beliefs.T if marginals else None, sums, point.run)
+
+    def maximise(
+        self, tables: Tables, evidence: np.ndarray | None = None, start: Start = None
+    ) -> tuple[np.ndarray, np.ndarray, Run]:
+        """Good states `[variable, lane]` by max-product, and their own log-weights `[part, lane]`."""
+        network, (graph, order) = self.network, self._decoder
+        with _quietly():
+            point = self._iterate(tables, evidence, start, maximum=True)
+            lanes = len(point.field)
+            require_memory(16.0 * lanes * graph.home[-1], "Decoding", "Ask about fewer examples at once")
+            cells = [np.moveaxis(b.beliefs(point.field), (-2, -1), (0, 1)) for _, _, b in point.blocks]
+        beliefs = np.concatenate([np.empty((lanes, 0)), *(own.reshape(lanes, -1) for own in cells)], axis=1)
+        strict = any(block.strict for _, _, block in point.blocks)
+        field, read = point.field.astype(np.float64), decode(beliefs.size)
+        states = np.stack(
+            parallel_map(lambda k: read(graph, order, field[k], beliefs[k], strict), range(lanes)), 1
+        )
+        if evidence is not None:
+            np.copyto(states, evidence, "unsafe", where=evidence >= 0)
+        value = np.zeros((lanes, network.parts))
+        for group, table in zip(network.groups, tables, strict=True):
+            value += self._by_part(group.scopes[:, 0], table[group.which[:, None], *states[group.scopes.T]].T)
+        return states, value.T, point.run
+
+    def _iterate(
+        self, tables: Tables, evidence: np.ndarray | None, start: Start, maximum: bool
+    ) -> _FixedPoint:
+        real = np.result_type(*tables) if tables else np.dtype(np.float64)
+        lanes = 1 if evidence is None else evidence.shape[1]
+        size = lanes * int(self._degree @ self.network.levels)
+        table_cells = sum(len(g.scopes) * prod(g.shape) for g in self.network.groups if g.count > 1)
+        needed = 24.0 * size + 16 * table_cells + 40 * lanes * self.network.offsets[-1]
+        require_memory(needed, "Belief propagation", "Use fewer examples at once, or Gibbs sampling")
+        prior = self._prior(tables, evidence).astype(real)
+        messages, cells = _first_messages(start, size).astype(real), np.empty(size, np.intp)
+        blocks = self._blocks(tables, prior, messages, cells)
+        tol = max(self.tol, _ROUNDING * float(np.finfo(real).eps))
+        field, iterations, residual = np.empty_like(prior), 0, np.inf
+        while True:
+            field[:] = prior
+            np.add.at(field.reshape(-1), cells, messages)
+            if residual <= tol or iterations >= self.max_iter:
+                return _FixedPoint(field, blocks, Run(iterations, residual, residual <= tol, messages))
+            changes = parallel_map(lambda item: item[2].update(field, self.damping, maximum), blocks)
+            iterations, residual = iterations + 1, max(changes, default=0.0)
+
+    def _prior(self, tables: Tables, evidence: np.ndarray | None) -> np.ndarray:
+        """`[lane, column]`: the factors of one variable, and minus infinity against the evidence."""
+        network = self.network
+        prior = np.zeros(network.offsets[-1])
+        for group, table in zip(network.groups, tables, strict=True):
+            if len(group.shape) == 1:
+                columns = self._columns(group.scopes[:, 0], group.shape[0])
+                prior += np.bincount(columns.ravel(), table[group.which].T.ravel(), len(prior))
+        if evidence is None:
+            return prior[None]
+        given = np.ascontiguousarray(evidence.T).repeat(network.levels, axis=1)
+        state = np.arange(len(prior)) - network.offsets[:-1].repeat(network.levels)
+        return np.where((given < 0) | (given == state), prior, -np.inf)
+
+    def _blocks(
+        self, tables: Tables, prior: np.ndarray, messages: np.ndarray, cells: np.ndarray
+    ) -> list[tuple[int, slice, Block]]:
+        """Cut the groups into blocks that own views of `messages`, and write where those go into `cells`."""
+        joining = [(g, group) for g, group in enumerate(self.network.groups) if len(group.shape) > 1]
+        lanes, possible = len(prior), np.logical_or.reduceat(prior > -np.inf, self.network.offsets[:-1], 1)
+        strict = not possible.all() or any(tables[g].min(initial=0) == -np.inf for g, _ in joining)
+        lane_start = self.network.offsets[-1] * np.arange(lanes)[:, None]
+        blocks, used = [], 0
+        for g, group in joining:
+            width = lanes * max(sum(group.shape), prod(group.shape) // 16)
+            for factors in spans(len(group.scopes), 1 + _BLOCK // width):
+                logs = tables[g] if group.count == 1 else tables[g][group.which[factors]]
+                logs = np.ascontiguousarray(np.moveaxis(logs, 0, -1)[..., None, :], messages.dtype)
+                block = Block(logs, [], [], strict)
+                for variables, levels in zip(group.scopes[factors].T, group.shape, strict=True):
+                    own = self._columns(variables, levels)[:, None] + lane_start
+                    stretch = slice(used, used + own.size)
+                    cells[stretch], used = own.ravel(), stretch.stop
+                    block.cells.append(cells[stretch].reshape(own.shape))
+                    block.messages.append(messages[stretch].reshape(own.shape))
+                blocks.append((g, factors, block))
+        return blocks
+
+    def _counts(
+        self, point: _FixedPoint, marginals: np.ndarray, log_z_f: list[np.ndarray], weights: np.ndarray
+    ) -> list[np.ndarray]:
+        """Sum the factors' beliefs into their tables, with `weights[lane, variable]`."""
+        groups = self.network.groups
+        counts = [np.zeros((group.count, *group.shape)) for group in groups]
+
+        def add(g: int, factors: slice, beliefs: np.ndarray) -> None:
+            total = (beliefs * weights[:, groups[g].scopes[factors, 0]]).sum(-2)
+            size = prod(groups[g].shape)
+            cells = groups[g].which[factors] * np.intp(size) + np.arange(size)[:, None]
+            np.add.at(counts[g].reshape(-1), cells.ravel(), total.ravel())
+
+        for g, group in enumerate(groups):
+            if len(group.shape) == 1:
+                add(
+                    g,
+                    slice(None),
+                    marginals[:, self._columns(group.scopes[:, 0], *group.shape)].swapaxes(0, 1),
+                )
+        for (g, factors, block), log_z in zip(point.blocks, log_z_f, strict=True):
+            add(g, factors, np.exp(block.beliefs(point.field) - np.where(log_z > -np.inf, log_z, 0)))
+        return [total.astype(point.field.dtype, copy=False) for total in counts]
+
+    def _columns(self, variables: np.ndarray, levels: int) -> np.ndarray:
+        return self.network.offsets[variables] + np.arange(levels)[:, None]
+
+    def _by_part(self, variables: np.ndarray | slice, terms: np.ndarray) -> np.ndarray:
+        """`[lane, part]`: the sums of `terms[lane, k]`, each of which belongs with `variables[k]`."""
+        lanes, parts = len(terms), self.network.parts
+        where = self.network.part[variables] + parts * np.arange(lanes)[:, None]
+        return np.bincount(where.ravel(), terms.ravel(), lanes * parts).reshape(lanes, parts).astype(float)
+
+    @cached_property
+    def _joined(self) -> Network:
+        """The network without its factors of one variable, which need no messages."""
+        return replace(self.network, groups=tuple(g for g in self.network.groups if len(g.shape) > 1))
+
+    @cached_property
+    def _degree(self) -> np.ndarray:
+        return np.bincount(flatten(self._joined).variable, minlength=len(self.network.levels))
+
+    @cached_property
+    def _decoder(self) -> tuple[FactorGraph, np.ndarray]:
+        """The factor graph, and an order in which each variable is next to an earlier one."""
+        network = self._joined
+        start, variable, stride, _, _ = flatten(network)
+        cells = stride[start[:-1]] * network.levels[variable[start[:-1]]]
+        graph = FactorGraph(
+            start,
+            variable,
+            stride,
+            factor=np.arange(len(cells)).repeat(np.diff(start)),
+            home=np.append(0, cells.cumsum()),
+            axes=np.argsort(variable, kind="stable"),
+            first_axis=np.append(0, self._degree.cumsum()),
+            columns=network.offsets,
+        )
+        everything = Graph.among(np.ones(len(network.levels), bool), edges_of(network))
+        return graph, everything.spreading_from(everything.variables).astype(np.int64)
+
+
+def _log_total(beliefs: np.ndarray) -> np.ndarray:
+    return log_sum(beliefs, tuple(range(beliefs.ndim - 2)))
+
+
+def _first_messages(start: Start, size: int) -> np.ndarray:
+    if start is None:
+        return np.zeros(size)
+    if isinstance(start, np.random.Generator):
+        return start.normal(size=size)
+    if start.shape != (size,):
+        raise ValueError("These messages are from another network, or another number of lanes.")
+    # What was ruled out under other tables or evidence may be possible now.
+    return np.where(start > -np.inf, start, 0)
