@@ -53,8 +53,9 @@ def factors(graph: nx.Graph) -> Figure:
         LineCollection([(places[a], places[b]) for a, b in graph.edges], colors="#aaaaaa", zorder=1)
     )
     for node, own in graph.nodes.items():
-        axes.scatter(*places[node], marker="s", s=60 * (own["kind"] == "factor"), color=GREY)
-        if own["kind"] == "variable":
+        if own["kind"] == "factor":
+            axes.scatter(*places[node], marker="s", s=60, color=GREY)
+        else:
             _box(
                 axes,
                 places[node],
@@ -62,7 +63,7 @@ def factors(graph: nx.Graph) -> Figure:
                 "hidden" if own["hidden"] else "var",
                 10 if side < 6 else 8,
             )
-    axes.margins(0.14)
+    axes.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.15))
     return figure
 
 
@@ -76,7 +77,7 @@ def _untangled(graph: nx.Graph) -> dict[Any, np.ndarray]:
         ratios = pdist(list(places.values())) / squareform(hops)
         return float(ratios.std() / ratios.mean()) if len(ratios) else 0.0
 
-    starts = [nx.spectral_layout(graph), *(nx.spring_layout(graph, seed=seed) for seed in range(4))]
+    starts = (nx.spring_layout(graph, seed=seed) for seed in range(6))
     return min((nx.kamada_kawai_layout(graph, wanted, start) for start in starts), key=misfit)
 
 

@@ -102,3 +102,9 @@ def test_mistakes_are_named_and_leave_no_file(kind, name, message, tmp_path):
     with pytest.raises(mrfdsl.Error, match=re.escape(message)):
         mrfdsl.parse(ISING).plot(kind, tmp_path / name)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::UserWarning")
+@pytest.mark.parametrize("source", ["var a: bit", "var a: bit\nclique (a)", "var a, b, c: bit"])
+def test_graphs_with_few_or_no_links_are_drawn(source, tmp_path):
+    assert "a" in texts(mrfdsl.parse(source).plot("graph", tmp_path / "graph.png"))
