@@ -12,7 +12,9 @@ from mrfdsl.family.structure import Potentials
 from mrfdsl.inference.diagnostics import (
     LEAST_EFFECTIVE_SIZE,
     MOST_ERROR,
+    drift,
     effective_size,
+    is_steady,
     normalised,
     relative_error,
 )
@@ -28,7 +30,6 @@ _STRETCHES = 32  # of the schedule, whose lengths are fitted to the model
 _FIRST_STEPS, _GROWTH = 64, 3
 _TEMPERATURES, _MOST_STRIDE = 1024, 8  # a longer schedule first stays longer at each, which saves scores
 _TARGET_ERROR = 0.07  # of log Z
-_MOST_DRIFT = 0.2  # of log Z, when the schedule is lengthened
 _PROPOSAL_SWEEPS, _PROPOSAL_TOL = 30, 1e-2
 _MOST_CELLS = 1 << 26  # in all the draws of importance sampling
 _GROUP = 64  # the fewest lanes that a thread anneals
@@ -100,18 +101,18 @@ def annealed(potentials: Potentials, given: State, method: Method, budget: float
     else:
         cost = sweep_cost(structure, chains * given.lanes, 1 / 4)
         schedule = list(growing(_FIRST_STEPS, _GROWTH, budget, lambda: cost))
-    knots, before = np.linspace(0, 1, min(_STRETCHES, schedule[0]) + 1), np.array(np.nan)
+    knots, before = np.linspace(0, 1, min(_STRETCHES, schedule[0]) + 1), None
     for steps in schedule:
         run = _anneal(path, chains, knots, steps, method.key / steps)
         found = run.estimate("ais", path)
-        drift, error = _drift(before, run.log_z), found.worst_error
-        if not method.steps and drift is not None and error < _TARGET_ERROR and drift < _MOST_DRIFT:
+        moved, error = drift(before, run.log_z), found.worst_error
+        if not method.steps and error < _TARGET_ERROR and is_steady(moved, 0):
             break
         before, path = run.log_z, path.tuned(run.possible.mean())
         knots = respaced(knots, run.lengths, min(_STRETCHES, steps) + 1)
-    reliable = drift is not None and error < MOST_ERROR and drift < _MOST_DRIFT + 2 * error
+    reliable = error < MOST_ERROR and is_steady(moved, error)
     return replace(
-        found, reliable=reliable, diagnostics={"steps": steps, **found.diagnostics, "drift": drift}
+        found, reliable=reliable, diagnostics={"steps": steps, **found.diagnostics, "drift": moved}
     )
 
 
@@ -139,8 +140,3 @@ def importance(
             break
     covered = (np.log(layout.levels) @ unknown).max() <= np.log(chains)
     return replace(found, reliable=bool(covered and size >= LEAST_EFFECTIVE_SIZE))
-
-
-def _drift(before: np.ndarray, after: np.ndarray) -> float | None:
-    """How far log Z moved, or None if there are not two finite values to compare."""
-    return float(np.abs(after - before).max()) if np.isfinite(before + after).all() else None

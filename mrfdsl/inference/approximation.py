@@ -9,7 +9,7 @@ import numpy as np
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials, Structure
 from mrfdsl.inference.chains import trapping
-from mrfdsl.inference.diagnostics import MOST_ERROR
+from mrfdsl.inference.diagnostics import LEAST_EFFECTIVE_SIZE, MOST_ERROR
 from mrfdsl.inference.effort import SAMPLING_BUDGET, sweep_cost
 from mrfdsl.inference.engine import Draws, Expectation, Want
 from mrfdsl.inference.feasibility import constraints
@@ -19,8 +19,11 @@ from mrfdsl.inference.options import Method
 from mrfdsl.inference.samplers import SAMPLERS, Sampling, can_temper, estimate, with_log_z
 from mrfdsl.inference.search import best, cooled
 
-_LOG_Z_BUDGET = 16 * SAMPLING_BUDGET  # a likelihood that is compared across models is worth minutes
+_LOG_Z_BUDGET = 20 * SAMPLING_BUDGET  # a likelihood that is compared across models is worth minutes
 _LEAST_SWEEPS, _LEAST_CHAINS = 256, 32  # a model on which these are too dear is not sampled
+_OSCILLATING = 1.0  # nats by which a message still misses its update
+_ITERATION_COST, _LEAST_ITERATIONS = 50, 20  # of BP or mean field; the cost is in fields
+_BULK_TOL = 1e-4  # far below the error of either
 _LEAST_AGREEING = 3  # independent searches that must reach the best score
 
 
@@ -30,18 +33,24 @@ def engine_named(structure: Structure, method: Method) -> Loopy | MeanField | Sa
     return Loopy.of(structure, method) if method.name == "bp" else MeanField(method.max_iter, method.tol)
 
 
-def cheapest(structure: Structure, method: Method) -> Method:
-    """BP for plain tables, and mean field for dense matrices, where it is a few products."""
-    return replace(method, name="bp" if suits_propagation(structure) else "mean-field")
+def cheapest(structure: Structure, lanes: int, method: Method) -> Method:
+    """BP for plain tables, and mean field for dense matrices, for as many iterations as the budget allows."""
+    affordable = SAMPLING_BUDGET / (_ITERATION_COST * structure.work * lanes)
+    return replace(
+        method,
+        name="bp" if suits_propagation(structure) else "mean-field",
+        max_iter=min(method.max_iter, max(int(affordable), _LEAST_ITERATIONS)),
+        tol=max(method.tol, _BULK_TOL),
+    )
 
 
 def choose(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Method:
     structure, given = batch.structure, batch.state
     if given.lanes > 1 and want == Want.LOG_Z and not constraints(structure):
-        return replace(method, name="mean-field")
+        return replace(cheapest(structure, given.lanes, method), name="mean-field")
     affordable = _LEAST_SWEEPS * sweep_cost(structure, _LEAST_CHAINS, 1) <= SAMPLING_BUDGET
     if batch.weight.size > 1 or not affordable:
-        return cheapest(structure, method)
+        return cheapest(structure, given.lanes, method)
     if want == Want.LOG_Z:
         return replace(method, name="ais")
     return replace(
@@ -65,14 +74,15 @@ def by_name(potentials: Potentials, batch: Batch, want: Want, method: Method) ->
 
 
 def approximate(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Expectation:
-    """By the method that suits, with BP in reserve for when a sampler fails its diagnostics."""
-    chosen = choose(potentials, batch, want, method)
-    answer = by_name(potentials, batch, want, chosen)
-    if answer.reliable or chosen.name not in SAMPLERS or not suits_propagation(batch.structure):
+    """By the method that suits. Chains that are far from mixing give way to BP, unless that oscillates."""
+    answer = by_name(potentials, batch, want, choose(potentials, batch, want, method))
+    lost = "r_hat" in answer.diagnostics and 0 < answer.diagnostics["effective_size"] < LEAST_EFFECTIVE_SIZE
+    if not (lost and suits_propagation(batch.structure)):
         return answer
     reserve = by_name(potentials, batch, want, replace(method, name="bp"))
-    print("   BP", reserve.diagnostics)
-    return answer
+    if (residual := reserve.diagnostics["residual"]) is None or residual > _OSCILLATING:
+        return answer
+    return replace(reserve, diagnostics={**reserve.diagnostics, answer.method: answer.diagnostics})
 
 
 def searched(potentials: Potentials, given: State, method: Method) -> Draws:
@@ -82,7 +92,8 @@ def searched(potentials: Potentials, given: State, method: Method) -> Draws:
         soft = MeanField(method.max_iter, method.tol).soften(potentials, given)
         starts[name] = _likeliest(potentials, soft)
     elif name == "bp" or (name not in SAMPLERS and suits_propagation(structure)):
-        starts["bp"] = Loopy.of(structure, method).maximise(potentials, given)
+        brief = method if name == "bp" else cheapest(structure, given.lanes, method)
+        starts["bp"] = Loopy.of(structure, brief).maximise(potentials, given)
     if name not in ("bp", "mean-field"):
         starts["annealing"] = cooled(potentials, given, method)
     state, scores = best(potentials, given, list(starts.values()), method.key / "greedy")

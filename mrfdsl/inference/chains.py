@@ -117,7 +117,7 @@ def gaps(sweeps: int, frames: int) -> list[int]:
 
 
 def run_for(sampler: Sampler, sweeps: int, frames: int, key: Key) -> Estimate:
-    """The second half of `sweeps`. The first is the burn-in, in doubling rounds that let a sampler tune itself."""
+    """The second half of `sweeps`. The first is the burn-in, in rounds that let a sampler tune itself."""
     ends = sorted({0, *(sweeps >> halving for halving in range(5))})
     for begin, end in pairwise(ends):
         found = sampler.run(end - begin, min(frames, _frames(sampler, end - begin)), key / begin)

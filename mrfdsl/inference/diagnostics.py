@@ -11,6 +11,7 @@ from mrfdsl.family.state import State
 MOST_R_HAT = 1.05
 LEAST_EFFECTIVE_SIZE = 100
 MOST_ERROR = 0.2  # the standard error of a reliable log Z
+_MOST_DRIFT = 0.2  # of log Z, from one run to a longer one
 _LEAST_VARIANCE = 0.01  # a nearly constant quantity is judged as if it varied this much
 _LEAST_WITHIN = 1e-6  # keeps the R-hat of frozen chains finite
 
@@ -77,3 +78,15 @@ def relative_error(weights: np.ndarray) -> np.ndarray:
     """The standard error of the log of the mean weight, by the delta method, from normalised weights."""
     count = weights.shape[-1]
     return weights.std(-1) * count / np.sqrt(max(count - 1, 1))
+
+
+def drift(before: np.ndarray | None, after: np.ndarray) -> float | None:
+    """How far log Z moved, or None if there are not two finite values to compare."""
+    if before is None or not np.isfinite(before + after).all():
+        return None
+    return float(np.abs(after - before).max())
+
+
+def is_steady(moved: float | None, error: float) -> bool:
+    """Whether a `drift` is negligible, once a standard error is allowed for."""
+    return moved is not None and moved < _MOST_DRIFT + 2 * error

@@ -6,7 +6,7 @@ from math import log
 from mrfdsl.family.structure import Structure
 from mrfdsl.inference.sweeps import Sweeper
 
-SAMPLING_BUDGET = 1.2e11  # operations that one question may cost: about 15 seconds of one core
+SAMPLING_BUDGET = 9e10  # operations that one question may cost: about 15 seconds of one core
 _CALL = 1e6  # what the interpreter adds to each pass over the lanes
 _CHEAP = 1e7  # operations in a sweep, below which more chains are worth having
 _TILE, _MOST_LANES = 32, 8192
@@ -32,7 +32,7 @@ def cheap_lanes(structure: Structure) -> int:
 
 
 def growing(first: int, growth: int, budget: float, cost: Callable[[], float]) -> Iterator[int]:
-    """The lengths of two or more rounds from about `first`, each `growth` times the one before. The last takes all that is left.
+    """The lengths of two or more rounds, which grow from about `first` until they have spent `budget`.
 
     `cost` is that of a unit of length. It is asked anew for each round, since a sampler may tune itself.
     """

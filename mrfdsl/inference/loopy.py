@@ -2,19 +2,76 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
-from mrfdsl.family.pairs import Pairs
-from mrfdsl.family.structure import Structure
+import numpy as np
+from scipy import sparse
+
 from mrfdsl.errors import OptionError
+from mrfdsl.family.network import Network
+from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials, Structure
+from mrfdsl.inference.engine import Expectation, Want
+from mrfdsl.inference.options import Method
+from mrfdsl.inference.tabular import from_beliefs, log_tables
+
+if TYPE_CHECKING:
+    from mrfdsl.inference.propagation import BeliefPropagation
 
 
 def suits_propagation(structure: Structure) -> bool:
-    return False
+    """Whether the model is plain discrete tables. A dense matrix would need a message for each entry."""
+    return not (structure.layout.reals or any(isinstance(block, Pairs) for block in structure.blocks))
 
 
 @dataclass(frozen=True, eq=False)
 class Loopy:
+    """A fixed point is reliable only where there is no loop: elsewhere BP can converge far from the truth."""
+
+    propagation: BeliefPropagation
+
     @staticmethod
-    def of(structure, method):
-        raise OptionError("bp is not here yet")
+    def of(structure: Structure, method: Method) -> Loopy:
+        from mrfdsl.inference.propagation import BeliefPropagation
+
+        if structure.layout.reals:
+            raise OptionError("Belief propagation needs every variable to be discrete. Use --method auto.")
+        return Loopy(BeliefPropagation(structure.network, method.damping, method.max_iter, method.tol))
+
+    def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation:
+        given, structure = batch.state, batch.structure
+        wanted = Want.MARGINALS in want, Want.STATISTICS in want
+        beliefs = self.propagation.expect(log_tables(potentials), given.codes, batch.weight, *wanted)
+        run, unknown = beliefs.run, np.asarray((given.codes < 0).any(1))
+        residual = float(run.residual) if np.isfinite(run.residual) else None
+        return replace(
+            from_beliefs("bp", beliefs, potentials, batch),
+            exact=False,
+            reliable=bool(run.converged)
+            and given.derived((Loopy, structure), lambda: _is_forest(structure.network, unknown)),
+            diagnostics={
+                "iterations": run.iterations,
+                "converged": bool(run.converged),
+                "residual": residual,
+            },
+        )
+
+    def maximise(self, potentials: Potentials, given: State) -> State:
+        codes = self.propagation.maximise(log_tables(potentials), given.codes)[0]
+        return State(np.ascontiguousarray(codes, given.codes.dtype), given.reals)
+
+
+def _is_forest(network: Network, unknown: np.ndarray) -> bool:
+    """Whether the graph of factors and `unknown` variables has as many edges as nodes less components."""
+    from scipy.sparse.csgraph import connected_components
+
+    edges, nodes = [np.empty((2, 0), int)], len(unknown)
+    for group in network.groups:
+        factor, place = np.nonzero(unknown[group.scopes])
+        edges.append(np.array([group.scopes[factor, place], nodes + factor]))
+        nodes += len(group.scopes)
+    ends = np.hstack(edges)
+    graph = sparse.coo_array((np.ones(ends.shape[1], bool), tuple(ends)), (nodes, nodes))
+    return bool(ends.shape[1] == nodes - connected_components(graph, directed=False)[0])

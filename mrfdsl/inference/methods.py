@@ -1,4 +1,4 @@
-"""Putting a question to the method that was asked for: an exact one where it can, or else an approximation."""
+"""Putting a question to a method: an exact one where that is affordable, or else an approximation."""
 
 from __future__ import annotations
 
@@ -46,7 +46,11 @@ def engine(batch: Batch, method: Method) -> Engine:
     """An engine for training, which serves any parameters at a fixed, modest effort."""
     if exact := _exact(batch, method):
         return exact
-    named = approximation.cheapest(batch.structure, method) if method.name in _CHOOSING else method
+    named = (
+        approximation.cheapest(batch.structure, batch.state.lanes, method)
+        if method.name in _CHOOSING
+        else method
+    )
     return approximation.engine_named(batch.structure, named)
 
 

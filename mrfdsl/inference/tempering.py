@@ -9,7 +9,7 @@ import numpy as np
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Potentials
 from mrfdsl.inference.chains import gaps
-from mrfdsl.inference.diagnostics import normalised, relative_error
+from mrfdsl.inference.diagnostics import drift, is_steady, normalised, relative_error
 from mrfdsl.inference.effort import sweep_cost
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.paths import Path, respaced
@@ -36,6 +36,7 @@ class Ladders:
     places: np.ndarray  # [example × ladder, rung]: the lane of `state` that stands there
     heated: np.ndarray  # [lane]: whether it has been at β = 0 since it was last at β = 1
     tuning: tuple[np.ndarray, float] | None = None  # the last run's rejection rates, and its possible share
+    log_z: np.ndarray | None = None  # the last run's
 
     @staticmethod
     def dispersed(
@@ -90,14 +91,17 @@ class Ladders:
                 kept.append(self.state.take(places[:, -1]))
         sample = Sample.of(self.path.potentials, given, kept)
         self.tuning = 1 - accepted / len(strides), float(sample.weights.mean())
+        log_z, error = _stepping_stones(ratios - np.log(len(strides)), sample.weights.mean(1))
+        moved, self.log_z = drift(self.log_z, log_z), log_z
         diagnostics = {
             "rungs": len(self.betas),
             "least_swap_rate": float(accepted.min() / len(strides)),
             "round_trips": trips / len(places),
             "possible_share": self.tuning[1],
+            "drift": moved,
         }
-        log_z, error = _stepping_stones(ratios - np.log(len(strides)), sample.weights.mean(1))
-        return Estimate("tempering", sample, trips >= len(places), diagnostics, log_z, error)
+        sound = trips >= len(places) and is_steady(moved, float(error.max()))
+        return Estimate("tempering", sample, sound, diagnostics, log_z, error)
 
     def _swap(self, agreed: np.ndarray, parity: int) -> int:
         """Swap every other pair where `agreed[ladder, lower rung]`, and count the trips from hot to cold."""
