@@ -12,7 +12,7 @@ from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.gaussian import Gaussian
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.quadrature import Quadrature
-from mrfdsl.inference.summation import _Completions as Completions
+from mrfdsl.inference.summation import Completions
 from mrfdsl.resources import parallel_map, spans
 
 _CELLS = 1 << 20  # of a field: what one task works on

@@ -42,7 +42,7 @@ def require_proper(potentials: Potentials, given: State | None = None) -> None:
     lanes = int(np.clip(_CELLS // structure.work, 4, _MOST_LANES))
     states = _contexts(potentials, given, lanes)
     if not is_gaussian(structure, unknown):
-        _follow_rays(potentials, given, lanes)
+        _follow_rays(potentials, given, min(lanes, 64 * layout.reals))
         states = Sweeper.of(structure).settled(potentials, states, given.repeat(states.lanes), Key(0))
         for _, gain in curved(structure):
             for members in gain.curve.derivatives(3):

@@ -21,10 +21,11 @@ from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import Sweeper
 from mrfdsl.resources import spans
 
-_SEARCHING, _FINAL = (0, 65, 33, 25), (0, 513, 193, 73)  # nodes along an axis, by the number of axes
+_SEARCHING, _FINAL = (0, 65, 33, 25), (0, 257, 129, 65)  # nodes along an axis, by the number of axes
+_MOST_NODES = 1 << 15
 _DEPTH = 32.0  # nats below the peak at which the density is cut off
 _FIRST_REACH, _MOST_REACH, _MOST_ROUNDS = 1e4, 1e30, 60
-_EXACT, _RELIABLE = 1e-4, 2e-2  # changes in log Z when every other node is left out
+_EXACT, _RELIABLE = 1e-6, 2e-2  # changes in log Z when every other node is left out
 _CORRECTIONS = 12  # Metropolis steps that turn draws from the grid's cells into draws from the density
 _CELLS = 1 << 22
 
@@ -32,12 +33,10 @@ _CELLS = 1 << 22
 @cache
 def _rule(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Clenshaw-Curtis nodes and weights on [0, 1], for an odd `count`."""
-    angles, even = np.linspace(0, np.pi, count), np.arange(0, count, 2)
-    moments = 2 / (1 - even**2.0)
-    moments[[0, -1]] /= 2
-    weights = np.cos(np.outer(angles, even)) @ moments / (count - 1)
+    weights = np.fft.irfft(1 / (1 - np.arange(0, count, 2) ** 2.0), count - 1)
+    weights = np.append(weights, weights[0])
     weights[[0, -1]] /= 2
-    return (1 - np.cos(angles)) / 2, weights
+    return (1 - np.cos(np.linspace(0, np.pi, count))) / 2, weights
 
 
 def _nodes(box: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -74,6 +73,15 @@ def _counts(potentials: Potentials | Batch, state: State) -> np.ndarray:
     """`[part, lane]`: how many real cells are unknown."""
     layout = potentials.structure.layout
     return layout.by_part(np.isnan(state.reals), slice(layout.discrete, None)).astype(int)
+
+
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    nodes: np.ndarray  # [axis, example, node]
+    points: np.ndarray  # [axis, example, point]
+    shares: np.ndarray  # [example, point]: of Z
+    log_z: np.ndarray
+    errors: np.ndarray  # how far log Z is from that of half the nodes
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,7 +153,8 @@ class _Integrand:
         alive = _along(hope > density.max(1, keepdims=True) - _DEPTH, axes, count, np.logical_or)
         shares = _along(normalised(mass)[0], axes, count, np.add).cumsum(2)
         lower, middle, upper = ((shares < share).sum(2) for share in (0.16, 0.5, 0.84))
-        centre, scale = _pick(nodes, middle), (_pick(nodes, upper + 1) - _pick(nodes, lower - 1)) / 2
+        centre, scale = _pick(nodes, middle), (_pick(nodes, upper) - _pick(nodes, lower)) / 2
+        scale = np.maximum(scale, np.minimum(_pick(nodes, middle + 1) - _pick(nodes, middle - 1), box[1]) / 8)
         low = np.where(alive[..., 0], centre - 30 * (box[3] - box[2]), _pick(nodes, alive.argmax(2) - 1))
         high = np.where(
             alive[..., -1], centre + 30 * (box[3] - box[2]), _pick(nodes, count - alive[..., ::-1].argmax(2))
@@ -164,7 +173,7 @@ class _Integrand:
             ~alive[..., 0]
             & ~alive[..., -1]
             & (upper - lower >= 2)
-            & (scale > box[1] / 3)
+            & (np.abs(np.log(zoomed[1] / box[1])) < 1)
             & (high - low > (box[3] - box[2]) / 30)
         )
         return np.where(alive.any(2), zoomed, narrowed), (steady & alive.any(2)).all(0)
@@ -188,15 +197,28 @@ class _Integrand:
                 box[side, axis] = np.where(found[axis].any(1), inner, box[side, axis])
         return box
 
-    def grid(self, stride: int = 1) -> tuple[np.ndarray, np.ndarray]:
-        """The points, and the log of the mass that each stands for; with a `stride` of 2, of every other node."""
-        nodes, weights = _nodes(self.box, _FINAL[self.axes] // stride | 1)
+    @cached_property
+    def grid(self) -> _Grid:
+        """Twice as fine each time, until log Z stops moving or the next would be too large."""
+        count = _FINAL[self.axes]
+        found = self._grid(count // 2 + 1)
+        while True:
+            found, before = self._grid(count), found
+            with np.errstate(invalid="ignore"):
+                errors = np.nan_to_num(np.abs(found.log_z - before.log_z), posinf=1)
+            count, cells = 2 * count - 1, found.shares.size * 2**self.axes * self.potentials.layout.rows
+            if errors.max() < _EXACT or count > _MOST_NODES or cells > 4 * _CELLS:
+                return replace(found, errors=errors)
+
+    def _grid(self, count: int) -> _Grid:
+        nodes, weights = _nodes(self.box, count)
         points = _spread(nodes)
-        return points, self.score(points) + _spread(weights).sum(0)
+        shares, log_mean = normalised(self.score(points) + _spread(weights).sum(0))
+        return _Grid(nodes, points, shares, log_mean + self.axes * np.log(count), 0 * shares[:, 0])
 
     def draw(self, each: int, rng: np.random.Generator) -> np.ndarray:
         """`[axis, example, draw]`, by an independence sampler that proposes a cell of the grid and a point in it."""
-        nodes = _nodes(self.box, _FINAL[self.axes])[0]
+        nodes = self.grid.nodes
         middles, widths = _spread((nodes[..., 1:] + nodes[..., :-1]) / 2), _spread(np.diff(nodes))
         heights = self.score(middles)
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -254,22 +276,16 @@ class Quadrature:
         log_z, errors = np.empty((2, *batch.weight.shape))
         moments, statistics = np.array([given.reals, np.zeros(given.reals.shape)]), np.zeros(structure.size)
         for lanes, integrand in self._integrands(potentials, given):
-            (points, mass), coarse = integrand.grid(), integrand.grid(2)[1]
-            shares, total = normalised(mass)
-            total += np.log(mass.shape[1])
-            with np.errstate(invalid="ignore"):
-                change = np.abs(total - normalised(coarse)[1] - np.log(coarse.shape[1]))
-            log_z[:, lanes], errors[:, lanes] = (
-                total.reshape(parts, -1),
-                np.nan_to_num(change, posinf=1).reshape(parts, -1),
-            )
+            grid = integrand.grid
+            points, shares = grid.points, grid.shares
+            log_z[:, lanes], errors[:, lanes] = grid.log_z.reshape(parts, -1), grid.errors.reshape(parts, -1)
             (variable, lane), cells = integrand.cells
             mean = (points * shares).sum(2)
             variance = (np.square(points - mean[..., None]) * shares).sum(2)
             moments[:, variable, lanes[lane]] = mean[cells], variance[cells]
             if Want.STATISTICS in want:
                 # Outside the support, the features may not be numbers.
-                best = np.take_along_axis(points, mass.argmax(1)[None, :, None], 2)
+                best = np.take_along_axis(points, shares.argmax(1)[None, :, None], 2)
                 weight = (shares * batch.weight[:, lanes].reshape(-1, 1)).reshape(parts, -1)
                 statistics += structure.statistics(
                     integrand.state(np.where(shares > 0, points, best)), weight
@@ -285,7 +301,7 @@ class Quadrature:
     def maximise(self, potentials: Potentials, given: State) -> State:
         reals = given.reals.copy()
         for lanes, integrand in self._integrands(potentials, given):
-            points = _spread(_nodes(integrand.box, _FINAL[integrand.axes])[0])
+            points = integrand.grid.points
             best = np.take_along_axis(points, integrand.score(points).argmax(1)[None, :, None], 2)[..., 0]
             reals[:, lanes] = integrand.state(integrand.settled(best, far=1e-13)[..., None]).reals
         return State(given.codes, reals)

@@ -34,6 +34,7 @@ class Heat:
     beta: np.ndarray | float  # [lane], or one for all
     base: np.ndarray | None = None  # [column], or [column, lane]
     softness: float = FORBIDDEN
+    reals: bool = True  # whether real variables move at all
     normal: np.ndarray | None = (
         None  # the base of the real variables: [mean or variance, variable, 1 or lane]
     )
@@ -181,6 +182,7 @@ class Sweeper:
         codes, reals = state.codes.copy(), state.reals.copy()
         turns = range(len(self.stages)) if stages is None else stages
         turns = [turn for turn in turns if given is None or not given.known[self.stages[turn]].all()]
+        turns = [turn for turn in turns if heat is None or heat.reals or turn < len(self._orders)]
         together = sweeps if len(turns) == 1 and not self.structure.layout.reals else 1
         for sweep in range(0, sweeps, max(together, 1)):
             for turn in turns:

@@ -61,19 +61,17 @@ class NCE(Completing):
             "The noise",
             "Lower --opt draws",
         )
-        drawn = noise.draw(count, (problem.key / "noise").generator())
+        drawn, each = noise.draw(count, (problem.key / "noise").generator()), self.ratio * data.total / count
         # A draw that the model forbids has the logit −∞, and adds nothing.
         with np.errstate(all="ignore"):
             allowed = np.flatnonzero(np.isfinite(structure.at(np.zeros(problem.size)).score(drawn)[0]))
         if not len(allowed):
             raise FitError("No sample of the noise meets the model's constraints. Use another learner.")
-        fake = merged(
-            Batch(structure, drawn.take(allowed), np.full((1, len(allowed)), self.ratio * data.total / count))
-        )
+        fake = merged(Batch(structure, drawn.take(allowed), np.full((1, len(allowed)), each)))
         parts = [*cut(data), *cut(fake)]
         offsets = np.concatenate([noise.log_density(part.state) for part in parts]) + np.log(self.ratio)
         weight = np.append(data.weight, fake.weight)
-        return _Contest(parts, offsets, weight, np.arange(len(weight)) < data.state.lanes)
+        return _Contest(parts, offsets, weight, np.arange(len(weight)) < data.state.lanes, each)
 
     def loss(self, problem: Problem) -> Loss:
         return self._contest(problem).loss
@@ -81,7 +79,8 @@ class NCE(Completing):
     def terms(self, problem: Problem) -> Terms:
         contest = self._contest(problem)
         return lambda theta: (
-            contest.losses(contest.logits(theta)[0]) * np.where(contest.real, 1, contest.weight)
+            contest.losses(contest.logits(theta)[0])
+            * np.where(contest.real, 1, np.sqrt(contest.weight * contest.each))
         )
 
     def fit_complete(self, problem: Problem, filled: Problem, start: Step) -> Iterator[Step]:
@@ -98,6 +97,7 @@ class _Contest:
     offsets: np.ndarray  # ln(ratio × noise density) of each lane of the parts
     weight: np.ndarray
     real: np.ndarray  # whether the lane is data
+    each: float  # the weight of one draw, of which a lane may hold several
 
     def logits(self, theta: np.ndarray) -> tuple[np.ndarray, float]:
         """G, and the log Z at which as much weight is called data as is data: by Newton's method in a bracket."""

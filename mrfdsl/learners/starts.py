@@ -3,9 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
+from mrfdsl.errors import DataError
 from mrfdsl.family.pairs import Pairs
-from mrfdsl.family.structure import Block
+from mrfdsl.family.structure import Batch, Block
 from mrfdsl.inference.conditionals import derivatives
 from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
@@ -57,6 +59,8 @@ def _confined(problem: Problem, theta: np.ndarray) -> np.ndarray:
     structure, layout, rates = batch.structure, batch.structure.layout, Rates.of(batch)
     lanes = int(np.clip(_PROBED // structure.work, 2, 4096))
     state = plausible(batch.take(np.arange(lanes) * batch.state.lanes // lanes), rates)
+    constant = _constant(batch)
+    state.reals[constant] += np.resize([1, -1], lanes)
     offsets, variances = state.reals - rates.means[:, None], rates.variances[:, None]
 
     def slopes(blocks: list[Block] | None = None) -> np.ndarray:
@@ -79,12 +83,31 @@ def _confined(problem: Problem, theta: np.ndarray) -> np.ndarray:
         _unset(problem, theta),
         theta + np.divide(pull, stiffness, out=0 * theta, where=(theta == 0) & (stiffness > 0)),
     )
+    _refuse_constants(problem, jacobian, (loose[:, 0] & constant).repeat(lanes))
     flat, field = ~slopes(bending).any(1), np.zeros((layout.rows, 1))
     derivatives(layout, field)[0, :, 0] = flat * -np.sign(rates.means) / np.sqrt(
         rates.variances
     ) - slopes().mean(1)
     Biases(structure, unset).add(field[:, 0], theta)
     return theta
+
+
+def _constant(batch: Batch) -> np.ndarray:
+    """The real variables that show one value only. With one lane, they are judged together."""
+    reals, axis = batch.state.reals, 1 if batch.state.lanes > 1 else None
+    return (np.fmin.reduce(reals, axis) == np.fmax.reduce(reals, axis)) & ~np.isnan(reals).all(1)
+
+
+def _refuse_constants(problem: Problem, jacobian: sparse.csr_array, rows: np.ndarray) -> None:
+    """A free parameter that bends only constant variables, in these `rows`, would shrink them to a point."""
+    reach = abs(jacobian).T
+    alone = (reach @ rows > 0) & (reach @ ~rows == 0) & ~problem.penalty.touches(problem.size)
+    if alone.any():
+        number = int(np.argmax(reach.T @ alone > 0)) * problem.batches[0].structure.layout.reals // len(rows)
+        raise DataError(
+            f"Real variable number {number + 1}, in the order declared, has the same value in every example, so "
+            "no density fits it. Drop that column, make it discrete, or put an l2 penalty on its own clique."
+        )
 
 
 def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.ndarray:
