@@ -37,7 +37,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution(Shown):
-    """Every query takes `method`, `seed` and that method's options, the data options, `threads` and `max_memory`.
+    """Every query takes `method`, `seed` and that method's options, the data options, `threads` and
+    `max_memory`.
 
     Where a query takes `data` but no examples, that data supplies inputs and sizes.
     """
@@ -60,14 +61,18 @@ class Distribution(Shown):
             if name not in compiled.parameters:
                 known = compiled.parameters
                 raise OptionError(
-                    f"The model has no parameter '{name}'. It has {listing(known) or 'none'}.{suggestion(name, known)}"
+                    f"The model has no parameter '{name}'. "
+                    f"It has {listing(known) or 'none'}.{suggestion(name, known)}"
                 )
             theta[compiled.parameters[name].span] = compiled.entries(name, numbers(name, value))
         return Distribution(self.family, theta, self.rates)
 
     @limited
     def tables(self, data: Any = None, **options: Any) -> dict[tuple[str, ...], np.ndarray]:
-        """The log-potential of each scope of discrete variables, with an axis for each. Cliques on one scope add up."""
+        """The log-potential of each scope of discrete variables, with an axis for each.
+
+        Cliques on one scope add up.
+        """
         return exchange.clique_tables(self.family.compiled, self._ground(data, options)[0], self.theta)
 
     @limited
@@ -156,7 +161,8 @@ class Distribution(Shown):
     def precision(
         self, given: Mapping[str, Any] | None = None, data: Any = None, sparse: bool = False, **options: Any
     ) -> Any:
-        """The inverse covariance of the real variables that are not given, in the order of `family.variables`.
+        """The inverse covariance of the real variables that are not given, in the order of
+        `family.variables`.
 
         They must be jointly Gaussian given the rest. With `sparse`, it is a SciPy array.
         """
@@ -175,7 +181,9 @@ class Distribution(Shown):
     def partial_correlations(
         self, given: Mapping[str, Any] | None = None, data: Any = None, sparse: bool = False, **options: Any
     ) -> Any:
-        """−Q_ij / √(Q_ii Q_jj) for the `precision` Q: the correlation of two variables given all the others."""
+        """−Q_ij / √(Q_ii Q_jj) for the `precision` Q: the correlation of two variables given all the
+        others.
+        """
         matrix = -unit_diagonal(self.precision(given, data, True, **options))[0]
         matrix.setdiag(1)
         return matrix if sparse else dense(matrix)
@@ -259,7 +267,8 @@ class Distribution(Shown):
         exchange.export(Path(path), *self._ground(data, options), self.theta)
 
     def __repr__(self) -> str:
-        return f"<Distribution of {self.family.compiled.binding.program.source.name}: {len(self.theta):,} parameters>"
+        source = self.family.compiled.binding.program.source
+        return f"<Distribution of {source.name}: {len(self.theta):,} parameters>"
 
     def _method(self, options: Mapping[str, Any]) -> methods.Method:
         refuse_others(options, *METHOD_OPTIONS, *DATA_OPTIONS)

@@ -102,11 +102,12 @@ class Prediction:
             layout, placed = shard.batch.structure.layout, shard.ground.arrays[name]
             span, domains = placed.span, placed.array.domains
             if domains is None:
+                assert found.moments is not None
                 each.append(
                     found.moments[:, span.start - layout.discrete : span.stop - layout.discrete].transpose(
                         1, 2, 0
                     )
-                )  # type: ignore[index]
+                )
                 continue
             table = domains.table[shard.ground.domain[span]]
             own = np.zeros((len(table), shard.batch.state.lanes, len(domains.alphabet)))
@@ -179,7 +180,8 @@ class Prediction:
         hidden = [placed.array for placed in self._ground.arrays.values() if placed.hidden]
         if not hidden:
             raise OptionError(
-                "`transform` gives the hidden variables' probabilities, and this model has none. Use `predict`."
+                "`transform` gives the hidden variables' probabilities, and this model has none. "
+                "Use `predict`."
             )
         blocks = []
         for array in hidden:
@@ -231,12 +233,14 @@ class Prediction:
             )
         if not any(len(truth) for _, truth, _, _ in found):
             raise DataError(
-                f"The data has no values of {', '.join(self.target) or 'a target'} to compare with. Leave out --target."
+                f"The data has no values of {', '.join(self.target) or 'a target'} to compare with. "
+                "Leave out --target."
             )
         report: dict[str, Any] = {}
         for real, measure in ((False, accuracy), (True, regression_error)):
             if own := [columns for is_real, *columns in found if is_real == real]:
-                report |= measure(*map(np.concatenate, zip(*own, strict=True)), observations.weights)
+                truth, guess, example = map(np.concatenate, zip(*own, strict=True))
+                report |= measure(truth, guess, example, observations.weights)
         return report | vars(self.trust)
 
 

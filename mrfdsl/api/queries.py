@@ -79,7 +79,8 @@ class Question:
         structure, unknown = self.potentials.structure, np.isnan(self.given.reals)
         if not unknown.any() or not gaussian.is_gaussian(structure, unknown):
             raise OptionError(
-                "Only real variables that are jointly Gaussian have a precision matrix, and this model leaves none "
+                "Only real variables that are jointly Gaussian have a precision matrix, and this model "
+                "leaves none "
                 "unknown, or others. `marginals` and `sample` describe any model."
             )
         deciding = np.flatnonzero(
@@ -87,7 +88,8 @@ class Question:
         )
         if len(deciding):
             raise OptionError(
-                f"The precision differs with the levels of {listing(self.ground.names[v] for v in deciding)}. Give them."
+                "The precision differs with the levels of "
+                f"{listing(self.ground.names[v] for v in deciding)}. Give them."
             )
         return gaussian.precision(self.potentials, State(np.maximum(self.given.codes, 0), self.given.reals))
 
@@ -128,7 +130,10 @@ def labels_of(ground: Ground, state: State, name: str) -> np.ndarray:
 
 
 def evidence(ground: Ground, blank: State, given: Mapping[str, Any] | None) -> State:
-    """`given` holds a value by variable, or an array of them by the name of a whole array. None is not given."""
+    """`given` holds a value by variable, or an array of them by the name of a whole array.
+
+    None is not given.
+    """
     codes, reals = blank.codes.copy(), blank.reals.copy()
     for name, value in (given or {}).items():
         whole = ground.arrays.get(name)
@@ -136,7 +141,8 @@ def evidence(ground: Ground, blank: State, given: Mapping[str, Any] | None) -> S
         values = np.asarray(value, object).ravel()
         if len(values) != len(variables):
             raise OptionError(
-                f"'{name}' has {len(variables):,} variables, and {len(values):,} values were given. Name one, such as {ground.names[variables[0]]}."
+                f"'{name}' has {len(variables):,} variables, and {len(values):,} values were given. "
+                f"Name one, such as {ground.names[variables[0]]}."
             )
         for variable, item in zip(variables, values, strict=True):
             if item is None or item != item:
@@ -153,7 +159,8 @@ def _level(ground: Ground, variable: int, value: Any) -> int:
     level = Coder(tuple(labels), True, frozenset()).code(value)
     if level < 0:
         raise OptionError(
-            f"'{value}' is not a value of {ground.names[variable]}. It takes {listing(labels, 24)}.{suggestion(value, labels)}"
+            f"'{value}' is not a value of {ground.names[variable]}. "
+            f"It takes {listing(labels, 24)}.{suggestion(value, labels)}"
         )
     return level
 

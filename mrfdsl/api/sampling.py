@@ -61,7 +61,8 @@ def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options
     others = {d.name: [axis for axis in binding.array(d.name).axes if axis is not rows] for d in declarations}
     if any(axis.starts is not None for axes in others.values() for axis in axes):
         raise OptionError(
-            "These examples differ in size, so their samples do not fit one table. Sample one example at a time."
+            "These examples differ in size, so their samples do not fit one table. "
+            "Sample one example at a time."
         )
     elements = {name: [axis.elements for axis in axes] for name, axes in others.items()}
     headers = (
@@ -87,7 +88,8 @@ def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options
 
 
 def _input(binding: Binding, declaration: VariableDecl) -> np.ndarray:
-    array, values = binding.array(declaration.name), binding.observations.values[declaration.name]  # type: ignore[union-attr]
+    assert binding.observations is not None
+    array, values = binding.array(declaration.name), binding.observations.values[declaration.name]
     if not isinstance(values, np.ndarray):
         require_memory(
             8.0 * values.shape[0] * values.shape[1],

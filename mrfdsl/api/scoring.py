@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -47,9 +47,9 @@ class Scores:
             batch, potentials = shard.batch, self._at(shard.batch.structure)
             parts = map(batch.take, spans(batch.state.lanes, max(_CELLS // (potentials.layout.rows + 1), 64)))
             found.append(
-                parallel_map(lambda part, at=potentials: methods.expect(at, part, Want.LOG_Z, method), parts)
-            )  # type: ignore[misc]
-        values = self.examples.by_example([np.hstack([part.log_z for part in parts]) for parts in found])
+                parallel_map(partial(methods.expect, potentials, want=Want.LOG_Z, method=method), parts)
+            )
+        values = self.examples.by_example([np.hstack(_log_z(parts)) for parts in found])
         return values, [part for parts in found for part in parts]
 
     @cached_property
@@ -63,7 +63,7 @@ class Scores:
 
     @property
     def log_prob(self) -> np.ndarray:
-        return self.log_score - self.examples.by_example([found.log_z for found in self._normalisers])  # type: ignore[misc]
+        return self.log_score - self.examples.by_example(_log_z(self._normalisers))
 
     def mean(self, values: np.ndarray) -> float:
         weights = self.examples.weights
@@ -100,6 +100,10 @@ class Scores:
         }
 
 
+def _log_z(answers: list[Expectation]) -> list[np.ndarray]:
+    return [np.asarray(answer.log_z) for answer in answers]
+
+
 def _outside(batch: Batch) -> np.ndarray:
     """`[part, lane]`: whether known real values lie where a feature or a fixed potential is not finite."""
     outside, state = np.zeros(batch.weight.shape, bool), batch.state
@@ -118,8 +122,10 @@ def require_possible(examples: Examples, theta: np.ndarray) -> None:
         batch = shard.batch
         if examples.reading and (outside := _outside(batch)).any():
             raise DataError(
-                f"{examples.reading.origin.where(int(shard.examples[outside].min()))}: this example has density 0, because "
-                "it breaks a `require` or a potential is not a finite number there. Correct it, or change the model."
+                f"{examples.reading.origin.where(int(shard.examples[outside].min()))}: "
+                "this example has density 0, because "
+                "it breaks a `require` or a potential is not a finite number there. "
+                "Correct it, or change the model."
             )
         hard = tuple(block for block in batch.structure.blocks if not block.map.finite)
         if not hard or not examples.reading:
@@ -131,6 +137,8 @@ def require_possible(examples: Examples, theta: np.ndarray) -> None:
         if log_z is not None and (broken := (log_z == -np.inf) & (batch.weight > 0)).any():
             example, others = int(shard.examples[broken].min()), int(broken.sum()) - 1
             raise DataError(
-                f"{examples.reading.origin.where(example)}: this example has probability 0, because it breaks a `require` or "
-                f"meets a weight of 0 in the model{f', and so do {others:,} more' if others else ''}. Correct it, or loosen the constraint."
+                f"{examples.reading.origin.where(example)}: "
+                "this example has probability 0, because it breaks a `require` or "
+                f"meets a weight of 0 in the model{f', and so do {others:,} more' if others else ''}. "
+                "Correct it, or loosen the constraint."
             )

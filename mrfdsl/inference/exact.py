@@ -1,7 +1,7 @@
 """Finding the cheapest exact engine for a batch."""
 
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -54,11 +54,11 @@ def junction_engine(
     """A junction tree that costs at most `budget` in each lane, if one is found."""
     from mrfdsl.inference.junction import JunctionTree
 
-    structure, clamped = batch.structure, (batch.state.codes >= 0).all(1)
+    structure, clamped = batch.structure, np.asarray((batch.state.codes >= 0).all(1))
     for block in structure.blocks:
         if isinstance(block, Pairs) and _least_width(block, clamped) > np.log2(max(budget, 1)):
             return None
-    values = (
+    values: dict[str, Any] = (
         {"tables": log_tables(potentials), "evidence": batch.state.codes}
         if potentials and batch.state.lanes == 1
         else {}

@@ -29,7 +29,8 @@ def require_proper(potentials: Potentials, given: State | None = None) -> None:
     """Refuse a density over the cells that one lane leaves unknown, if it is found to be improper.
 
     Where it is Gaussian in some variables given the others, their precision must be positive definite.
-    Where it is not, it must fall faster than 1/r along many rays: a test that a narrow ridge can slip through.
+    Where it is not, it must fall faster than 1/r along many rays: a test that a narrow ridge can slip
+    through.
     """
     structure, layout = potentials.structure, potentials.layout
     given = given or layout.blank()
@@ -51,7 +52,9 @@ def require_proper(potentials: Potentials, given: State | None = None) -> None:
 
 
 def _contexts(potentials: Potentials, given: State, most: int) -> State:
-    """Complete states, with every level of the discrete variables that the precision depends on, or `most` at random."""
+    """Complete states, with every level of the discrete variables that the precision depends on, or
+    `most` at random.
+    """
     structure, layout = potentials.structure, potentials.layout
     deciding = np.flatnonzero(context(structure)[: layout.discrete] & (given.codes[:, 0] < 0))
     shape = layout.levels[deciding].tolist()

@@ -40,7 +40,9 @@ def _rule(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _nodes(box: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and their log-weights `[axis, example, node]`, in `box[centre, scale, low or high, axis, example]`."""
+    """Nodes and their log-weights `[axis, example, node]`, in `box[centre, scale, low or high, axis,
+    example]`.
+    """
     (centre, scale, low, high), (places, weights) = box[..., None], _rule(count)
     first, last = np.arcsinh((low - centre) / scale), np.arcsinh((high - centre) / scale)
     turns = first + (last - first) * places
@@ -217,7 +219,9 @@ class _Integrand:
         return _Grid(nodes, points, shares, log_mean + self.axes * np.log(count), 0 * shares[:, 0])
 
     def draw(self, each: int, rng: np.random.Generator) -> np.ndarray:
-        """`[axis, example, draw]`, by an independence sampler that proposes a cell of the grid and a point in it."""
+        """`[axis, example, draw]`, by an independence sampler that proposes a cell of the grid and a
+        point in it.
+        """
         nodes = self.grid.nodes
         middles, widths = _spread((nodes[..., 1:] + nodes[..., :-1]) / 2), _spread(np.diff(nodes))
         heights = self.score(middles)
@@ -251,7 +255,10 @@ def _headroom(score: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Quadrature:
-    """For batches whose discrete cells are all known. An answer is `exact` if half the nodes give the same log Z."""
+    """For batches whose discrete cells are all known.
+
+    An answer is `exact` if half the nodes give the same log Z.
+    """
 
     name: ClassVar[str] = "quadrature"
     cost: float  # operations per lane

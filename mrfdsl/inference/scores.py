@@ -42,7 +42,7 @@ def pseudo_log_likelihood(
         return None
     total, whole = np.zeros(batch.weight.shape), _log_z(potentials, batch, budget)
     for variable in known:
-        without = _log_z(potentials, replace(batch, state=_forgetting(state, variable)), budget)
+        without = _log_z(potentials, replace(batch, state=_forgetting(state, int(variable))), budget)
         if whole is None or without is None:
             return None
         total += whole - np.where(without > -np.inf, without, 0)

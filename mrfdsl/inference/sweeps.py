@@ -87,7 +87,9 @@ class Sweeper:
     def settled(
         self, potentials: Potentials, state: State, given: State, key: Key, **options: float
     ) -> State:
-        """A random `state`, with the real cells that `given` does not know brought to where the density is."""
+        """A random `state`, with the real cells that `given` does not know brought to where the density
+        is.
+        """
         bent = bent_variables(self.structure)
         return settled(
             [w for w in self.walks if bent[w.variables].any()], potentials, state, given, key, **options

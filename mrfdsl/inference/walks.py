@@ -41,7 +41,9 @@ class Walk:
 
     @cached_property
     def _bent(self) -> list[tuple[Tables, int, np.ndarray, Gain, sparse.csr_array]]:
-        """Each place of a block that is not quadratic, with the cliques that move there and their sum by variable."""
+        """Each place of a block that is not quadratic, with the cliques that move there and their sum
+        by variable.
+        """
         number, found = np.full(self.structure.layout.reals, -1), []
         number[self.variables] = np.arange(len(self.variables))
         for block, gain in curved(self.structure):
@@ -125,12 +127,17 @@ class Walk:
         state.reals[self.variables] = np.where(free, there, here)
 
     def climb(self, potentials: Potentials, state: State, key: Key, given: State, far: float) -> bool:
-        """Move uphill, in place, the cells that are outside the support or `far` from a peak. Were there any?"""
+        """Move uphill, in place, the cells that are outside the support or `far` from a peak.
+
+        Were there any?
+        """
         here = state.reals[self.variables]
         with np.errstate(all="ignore"):
             local = self._local(potentials, state, 1.0, None)
             score, slope, curvature = before = local(here)
-            distant = (slope**2 > far * np.abs(curvature)) & (curvature != 0)
+            distant = slope**2 > far * np.abs(curvature)
+            if (straight := distant & (curvature == 0)).any():  # only a look ahead tells how long a slope is
+                distant &= ~straight | (local(here + far / 4 / slope)[0] - score > far / 5)
             lost = np.isnan(given.reals[self.variables]) & (distant | (score == -np.inf))
             if lost.any():
                 state.reals[self.variables] = np.where(
@@ -158,7 +165,7 @@ def _stepped(
 def _climbed(local: Local, here: np.ndarray, before: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Newton's step or, where that fails or there is none, one of a random size; if it goes uphill."""
     wild = rng.standard_normal(here.shape) * 10 ** rng.normal(0, 2, here.shape)
-    newton = before[1] / np.abs(before[2])
+    newton = np.where(before[2] == 0, np.sign(before[1]) * np.abs(here) / 2, before[1] / np.abs(before[2]))
     newton = np.where(np.isfinite(newton) & (before[0] > -np.inf), newton, 0)
     best, top = here, before[0]
     for step in (newton, np.where(newton == 0, wild, newton * np.abs(wild) / 4)):
@@ -182,7 +189,9 @@ def bent_variables(structure: Structure) -> np.ndarray:
 def settled(
     walks: list[Walk], potentials: Potentials, state: State, given: State, key: Key, far: float = _FAR
 ) -> State:
-    """`state`, with the real cells that `given` does not know brought into the support and out of the tails."""
+    """`state`, with the real cells that `given` does not know brought into the support and out of the
+    tails.
+    """
     reals = state.reals.copy()
     for turn in range(_MOST_CLIMBS if walks else 0):
         moved = [

@@ -1,7 +1,8 @@
 """A sparse symmetric matrix as L D Lᵀ, and the entries of its inverse that lie in the pattern of L.
 
-The matrix is given by rows, left of the diagonal: row k has `columns[rows[k]:rows[k + 1]]`, and the diagonal is 1.
-L is held by columns, below the diagonal: column j has the ascending rows `below[starts[j]:starts[j + 1]]`.
+The matrix is given by rows, left of the diagonal: row k has `columns[rows[k]:rows[k + 1]]`, and the diagonal
+is 1. L is held by columns, below the diagonal: column j has the ascending rows `below[starts[j]:starts[j +
+1]]`.
 """
 
 import numpy as np

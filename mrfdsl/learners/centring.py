@@ -1,7 +1,7 @@
 """Fitting real variables about their means, where the model allows it.
 
-Far from 0, the sums of x and x² cancel each other and leave only rounding. If free biases can absorb a shift, the
-same density is a member of the family of x − mean too, with the same penalty, and is fitted there.
+Far from 0, the sums of x and x² cancel each other and leave only rounding. If free biases can absorb a shift,
+the same density is a member of the family of x − mean too, with the same penalty, and is fitted there.
 """
 
 from __future__ import annotations
@@ -73,7 +73,10 @@ class Shift:
         return theta
 
     def step(self, step: Step) -> Step:
-        """A step of the shifted problem, in the user's terms. The two scores differ by a constant, and so do log Z."""
+        """A step of the shifted problem, in the user's terms.
+
+        The two scores differ by a constant, and so do log Z.
+        """
         theta, details, structure = self.moved(step.theta, -1), step.details, self.biases.structure
         if "log_z" in details:
             there = State(np.zeros((structure.layout.discrete, 1), structure.layout.code_type), self.means)

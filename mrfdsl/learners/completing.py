@@ -25,6 +25,10 @@ class Completing(Deterministic):
     completions: int | None = option(None, "draws of the missing cells of each example (2 to 10)")
     rounds: int = option(8, "times that missing cells are drawn afresh")
 
+    def roughly(self, tol: float) -> Completing:
+        """Rough fits along a penalty path start warm, so two rounds do."""
+        return replace(self, tol=max(self.tol or 0, tol), rounds=min(self.rounds, 2))
+
     def check(self, problem: Problem) -> None:
         """Refuse a model that this learner cannot fit."""
         require_mobility(problem, self.name)  # type: ignore[attr-defined]

@@ -26,7 +26,8 @@ from mrfdsl.learners.problem import Problem
 MOST_WHITENED = 1000  # parameters
 _SAMPLED_WORK = 2_000_000  # operations spent on estimating the information
 _FLATTEST = 1e-7  # the least curvature that is trusted, relative to the diagonal
-# The features of a conditional model overlap, and scaling them in full would stretch the flat valleys between them.
+# The features of a conditional model overlap, and scaling them in full would stretch the flat valleys
+# between them.
 _OVERLAPPING_POWER = 0.15
 _ANY = Key(0)
 

@@ -65,7 +65,8 @@ class MomentMatching(Deterministic):
         if found := _exact(batch, QUERY_BUDGET):
             return found
         raise LimitError(
-            "This model is too densely connected for exact moment matching. Use --learner pseudolikelihood or pcd, "
+            "This model is too densely connected for exact moment matching. "
+            "Use --learner pseudolikelihood or pcd, "
             "or an approximate engine such as --opt engine=bp."
         )
 
@@ -79,14 +80,15 @@ class MomentMatching(Deterministic):
 
     @centred
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
-        loss, best, done = self.loss(problem), None, start.iteration
+        loss, best, least, done = self.loss(problem), start, np.inf, start.iteration
         for attempt in range(self.restarts if problem.has_hidden and not done else 1):
             begin = self.begin(replace(problem, key=problem.key / attempt), start)
             for batch in problem.batches:
                 require_proper(batch.structure.at(begin.theta))
             for step in self.descend(problem, loss, replace(begin, iteration=done)):
-                if best is None or step.objective <= best.objective + 1e-9 * abs(best.objective):  # type: ignore[operator, arg-type]
-                    best = step
+                assert step.objective is not None
+                if step.objective <= least + 1e-9 * abs(least):
+                    best, least = step, step.objective
                 done = step.iteration
                 yield replace(best, iteration=done)
 

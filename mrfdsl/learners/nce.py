@@ -40,7 +40,8 @@ class NCE(Completing):
     def check(self, problem: Problem) -> None:
         if problem.conditional:
             raise OptionError(
-                "nce learns one log Z, and in this model Z differs between examples, by their inputs or sizes. "
+                "nce learns one log Z, and in this model Z differs between examples, by their inputs or "
+                "sizes. "
                 "Use --learner moment-matching, pseudolikelihood or score-matching."
             )
         if not all(batch.state.complete for batch in problem.batches):
@@ -91,7 +92,9 @@ class NCE(Completing):
 
 @dataclass(frozen=True, eq=False)
 class _Contest:
-    """The data and the noise. log Z is always at its best for θ, so that the loss is a function of θ alone."""
+    """The data and the noise. log Z is always at its best for θ, so that the loss is a function of θ
+    alone.
+    """
 
     parts: list[Batch]
     offsets: np.ndarray  # ln(ratio × noise density) of each lane of the parts
@@ -100,7 +103,9 @@ class _Contest:
     each: float  # the weight of one draw, of which a lane may hold several
 
     def logits(self, theta: np.ndarray) -> tuple[np.ndarray, float]:
-        """G, and the log Z at which as much weight is called data as is data: by Newton's method in a bracket."""
+        """G, and the log Z at which as much weight is called data as is data: by Newton's method in a
+        bracket.
+        """
         potentials, total = self.parts[0].structure.at(theta), self.weight @ self.real
         gains = (
             np.hstack(parallel_map(lambda part: potentials.score(part.state)[0], self.parts)) - self.offsets

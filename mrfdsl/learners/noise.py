@@ -1,4 +1,6 @@
-"""Distributions that are quick to fit, to draw from and to score: the noise of noise-contrastive estimation."""
+"""Distributions that are quick to fit, to draw from and to score: the noise of noise-contrastive
+estimation.
+"""
 
 from __future__ import annotations
 
@@ -16,7 +18,9 @@ _CELLS = 1 << 22
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """A tree over the discrete variables, and a Gaussian over the real ones whose mean is linear in the levels."""
+    """A tree over the discrete variables, and a Gaussian over the real ones whose mean is linear in the
+    levels.
+    """
 
     layout: Layout
     links: list[
@@ -29,7 +33,9 @@ class Noise:
 
     @staticmethod
     def of(batch: Batch, independent: bool) -> Noise:
-        """The Chow-Liu tree and the Gaussian that suit complete examples best, with one imaginary example added."""
+        """The Chow-Liu tree and the Gaussian that suit complete examples best, with one imaginary
+        example added.
+        """
         layout, rates, columns = batch.structure.layout, Rates.of(batch), batch.structure.layout.columns
         means, scales, size = rates.means[:, None], np.sqrt(rates.variances[:, None]), columns + layout.reals
         require_memory(40.0 * size**2, "Fitting the noise", "Use --learner pseudolikelihood")
@@ -75,7 +81,10 @@ class Noise:
 
 
 def _tree(layout: Layout, joint: np.ndarray, shares: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
-    """The spanning tree of greatest mutual information. The root is its own parent, with all its rows alike."""
+    """The spanning tree of greatest mutual information.
+
+    The root is its own parent, with all its rows alike.
+    """
     if not layout.discrete:
         return []
     from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree

@@ -27,7 +27,8 @@ class Pseudolikelihood(Completing):
         super().check(problem)
         if not has_plain_conditionals(problem):
             raise OptionError(
-                "pseudolikelihood needs each real variable to be Gaussian given the others, and one here is not. "
+                "pseudolikelihood needs each real variable to be Gaussian given the others, and one here "
+                "is not. "
                 "Use --learner score-matching, nce or pcd."
             )
 
@@ -37,7 +38,7 @@ class Pseudolikelihood(Completing):
     def terms(self, problem: Problem) -> Terms:
         return lambda theta: (
             -np.concatenate(
-                [np.ravel(pseudo_log_likelihood(b.structure.at(theta), b)) for b in problem.batches]
+                [np.asarray(pseudo_log_likelihood(b.structure.at(theta), b)).ravel() for b in problem.batches]
             )
         )
 

@@ -68,7 +68,8 @@ def create(name: str, options: Mapping[str, Any]) -> Learner:
     for key in options:
         if key not in known:
             raise OptionError(
-                f"The learner {name} has no option '{key}'. It has {listing(known) or 'none'}.{suggestion(key, known)}"
+                f"The learner {name} has no option '{key}'. "
+                f"It has {listing(known) or 'none'}.{suggestion(key, known)}"
             )
     return checked(kind(**{key: _converted(key, value, hints[key]) for key, value in options.items()}))
 
@@ -91,7 +92,8 @@ def _converted(key: str, value: Any, hint: Any) -> Any:
     if get_origin(hint) is Literal:
         if value not in get_args(hint):
             raise OptionError(
-                f"The option {key} is one of {listing(get_args(hint))}, not '{value}'.{suggestion(value, get_args(hint))}"
+                f"The option {key} is one of {listing(get_args(hint))}, not "
+                f"'{value}'.{suggestion(value, get_args(hint))}"
             )
         return value
     kinds = get_args(hint) or (hint,)

@@ -38,7 +38,9 @@ def _unset(problem: Problem, theta: np.ndarray) -> np.ndarray:
 
 
 def proper(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    """θ with unset parameters that confine each real variable, and with the others shrunk if that is not enough."""
+    """θ with unset parameters that confine each real variable, and with the others shrunk if that is
+    not enough.
+    """
     if not problem.has_reals:
         return theta
     tried = []
@@ -105,13 +107,15 @@ def _refuse_constants(problem: Problem, jacobian: sparse.csr_array, rows: np.nda
     if alone.any():
         number = int(np.argmax(reach.T @ alone > 0)) * problem.batches[0].structure.layout.reals // len(rows)
         raise DataError(
-            f"Real variable number {number + 1}, in the order declared, has the same value in every example, so "
+            f"Real variable number {number + 1}, in the order declared, has the same value in every "
+            "example, so "
             "no density fits it. Drop that column, make it discrete, or put an l2 penalty on its own clique."
         )
 
 
 def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.ndarray:
-    """θ with random values for the unset parameters that touch a hidden variable, whose levels are else all alike.
+    """θ with random values for the unset parameters that touch a hidden variable, whose levels are else all
+    alike.
 
     Together they move the field of the best-connected hidden variable by about `spread`.
     """

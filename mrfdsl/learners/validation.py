@@ -24,14 +24,16 @@ _LEFT_OUT = 0.05
 def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
     """The mean log-likelihood if that is cheap, and else the mean pseudo-log-likelihood.
 
-    Where unknown cells rule that out too, it is estimated by hiding a few more, and inferring them by mean field.
+    Where unknown cells rule that out too, it is estimated by hiding a few more, and inferring them by mean
+    field.
     """
     if np.isfinite(exact_cost(problem, _EXACT_BUDGET)):
         loss = MomentMatching().loss(problem)
         return lambda theta: -loss(theta)[0] / problem.total
     if not has_plain_conditionals(problem):
         raise OptionError(
-            "--validate needs an exact likelihood, or real variables that are Gaussian given the others. Leave it out."
+            "--validate needs an exact likelihood, or real variables that are Gaussian given the others. "
+            "Leave it out."
         )
     if all(batch.state.complete for batch in problem.batches):
         return lambda theta: (
@@ -40,7 +42,8 @@ def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
         )
     if problem.has_reals:
         raise OptionError(
-            "--validate needs complete examples in a model with real variables. Use --drop-incomplete, or leave it out."
+            "--validate needs complete examples in a model with real variables. "
+            "Use --drop-incomplete, or leave it out."
         )
     batches = [
         batch.take(np.arange(0, batch.state.lanes, batch.state.lanes // _MOST_LANES + 1))
