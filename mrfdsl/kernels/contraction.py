@@ -5,7 +5,7 @@ with each table's marginal, its *mass*, by sharing out the mass of C[c] among th
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,8 @@ from mrfdsl.kernels.jit import kernel
 from mrfdsl.kernels.linking import linked
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
+
+_INDEX_BITS = 2**40 - 1
 
 
 class Tape(NamedTuple):
@@ -23,7 +25,9 @@ class Tape(NamedTuple):
     summed: np.ndarray  # int32 [contraction]: the variable summed out, or -1
     patterns: np.ndarray  # uint32, from `buckets.offsets`
     offsets: np.ndarray  # uint32, from `buckets.offsets`
-    runs: np.ndarray  # int64 [run, (start, stop, whether it is many vectors times one matrix)]
+    runs: (
+        np.ndarray
+    )  # int64 [run, (start, stop, whether it is many vectors times one matrix)], each of one depth
     home: np.ndarray  # uint32 [table + 1]: where each begins
     given: np.ndarray  # int64 [axis, (factor, variable, stride)]: how evidence moves a factor's beginning
     columns: np.ndarray  # int64 [variable]: where its marginal begins
@@ -70,10 +74,9 @@ def scaled_passes(
         for start, stop, is_matrix in tape.runs:
             if is_matrix:
                 _multiply_matrix(tape, work, evidence[lane], start, stop)
-                safe = _rescale(tape, work, log_z[lane], start, stop)
             else:
-                safe = _multiply(tape, work, evidence[lane], log_z[lane], start, stop)
-            if not safe:
+                _multiply(tape, work, evidence[lane], start, stop)
+            if not _rescale(tape, work, log_z[lane], start, stop):
                 return False
         if len(work.mass):
             _seed(tape, work, log_z[lane])
@@ -124,7 +127,7 @@ def choose(
             count, a_stride, b_stride, entry, inner, _ = _pattern(tape.patterns, pattern)
             c, v = cell[tape.first + k], tape.summed[k]
             i, o = entry + c % inner, entry + inner + c // inner
-            a, b = np.int64(offsets[i, 0] + offsets[o, 0]), np.int64(offsets[i, 1] + offsets[o, 1])
+            a, b = _index(offsets[i, 0] + offsets[o, 0]), _index(offsets[i, 1] + offsets[o, 1])
             state = 0 if v < 0 else states[lane, v]
             if state < 0:
                 state, best = 0, -np.inf
@@ -143,26 +146,25 @@ def choose(
             cell[left], cell[right] = a + state * a_stride, b + state * b_stride
 
 
+def _index(number: Any) -> Any:
+    """A 64-bit integer that the compiler knows is not negative, so that loops from it can be vectorised."""
+    return np.int64(number) & _INDEX_BITS
+
+
 def _step(steps: np.ndarray, k: int) -> tuple[int, int, int, int]:
-    return np.int64(steps[k, 0]), np.int64(steps[k, 1]), np.int64(steps[k, 2]), np.int64(steps[k, 3])
+    return _index(steps[k, 0]), _index(steps[k, 1]), _index(steps[k, 2]), _index(steps[k, 3])
 
 
 def _pattern(patterns: np.ndarray, k: int) -> tuple[int, int, int, int, int, int]:
-    p = patterns
-    return (
-        np.int64(p[k, 0]),
-        np.int64(p[k, 1]),
-        np.int64(p[k, 2]),
-        np.int64(p[k, 3]),
-        np.int64(p[k, 4]),
-        np.int64(p[k, 5]),
-    )
+    count, a_stride, b_stride = _index(patterns[k, 0]), _index(patterns[k, 1]), _index(patterns[k, 2])
+    return count, a_stride, b_stride, _index(patterns[k, 3]), _index(patterns[k, 4]), _index(patterns[k, 5])
 
 
 def _allowed(evidence: np.ndarray, v: int, count: int) -> tuple[int, int]:
     """The range of states that a sum over variable v runs through."""
-    state = np.int64(evidence[v]) if v >= 0 else -1
-    return max(state, 0), count if state < 0 else state + 1
+    if v >= 0 and evidence[v] >= 0:
+        return _index(evidence[v]), _index(evidence[v]) + 1
+    return _index(0), count
 
 
 def _condition(tape: Tape, work: Work, evidence: np.ndarray) -> None:
@@ -173,24 +175,20 @@ def _condition(tape: Tape, work: Work, evidence: np.ndarray) -> None:
         work.at[given[k, 0]] += evidence[given[k, 1]] * given[k, 2]
 
 
-def _multiply(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, start: int, stop: int) -> bool:
+def _multiply(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int) -> None:
     values, offsets, at = work.values, tape.offsets, work.at
     for k in range(start, stop):
         left, right, pattern, _ = _step(tape.steps, k)
         count, a_stride, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
         low, high = _allowed(evidence, tape.summed[k], count)
         for o in range(outer):
-            c = np.int64(at[tape.first + k]) + o * inner
+            c = _index(at[tape.first + k] + o * inner)
             for s in range(low, high):
-                a = np.int64(at[left]) + np.int64(offsets[entry + inner + o, 0]) + s * a_stride
-                b = np.int64(at[right]) + np.int64(offsets[entry + inner + o, 1]) + s * b_stride
-                a, b, c = max(a, 0), max(b, 0), max(c, 0)
+                a = _index(at[left] + s * a_stride + offsets[entry + inner + o, 0])
+                b = _index(at[right] + s * b_stride + offsets[entry + inner + o, 1])
                 for i in range(inner):
                     term = values[a + offsets[entry + i, 0]] * values[b + offsets[entry + i, 1]]
                     values[c + i] = term if s == low else values[c + i] + term
-        if not _rescale(tape, work, log_z, k, k + 1):
-            return False
-    return True
 
 
 def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -> bool:
@@ -198,21 +196,25 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
     values, real = work.values, work.values.dtype.type
     for k in range(start, stop):
         left, right, _, part = _step(tape.steps, k)
-        begin, end = np.int64(work.at[tape.first + k]), np.int64(work.at[tape.first + k + 1])
+        c, cells = (
+            _index(work.at[tape.first + k]),
+            _index(work.at[tape.first + k + 1] - work.at[tape.first + k]),
+        )
         least = work.least[left] * work.least[right]
         if least < work.floor:
             return False
-        if tape.summed[k] >= 0 or end == begin + 1 or least * least < work.floor:
+        if tape.summed[k] >= 0 or cells == 1 or least * least < work.floor:
             total, smallest = real(0), real(np.inf)
-            for c in range(begin, end):
-                total += values[c]
-                value = values[c] if values[c] > 0 else real(np.inf)
+            for i in range(cells):
+                total += values[c + i]
+            for i in range(cells):
+                value = values[c + i] if values[c + i] > 0 else real(np.inf)
                 smallest = value if value < smallest else smallest
             if total > 0:
                 log_z[part] += math.log(total)
                 least, inverse = smallest / total, real(1) / total
-                for c in range(begin, end):
-                    values[c] *= inverse
+                for i in range(cells):
+                    values[c + i] *= inverse
             else:
                 log_z[part], least = -np.inf, 1.0
             work.scale[k] = total
@@ -227,18 +229,10 @@ def _add_logs(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, s
         count, a_stride, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
         low, high = _allowed(evidence, tape.summed[k], count)
         for o in range(outer):
-            c = np.int64(at[tape.first + k]) + o * inner
+            c = _index(at[tape.first + k]) + o * inner
             for i in range(inner):
-                a = (
-                    np.int64(at[left])
-                    + np.int64(offsets[entry + inner + o, 0])
-                    + np.int64(offsets[entry + i, 0])
-                )
-                b = (
-                    np.int64(at[right])
-                    + np.int64(offsets[entry + inner + o, 1])
-                    + np.int64(offsets[entry + i, 1])
-                )
+                a = _index(at[left]) + _index(offsets[entry + inner + o, 0]) + _index(offsets[entry + i, 0])
+                b = _index(at[right]) + _index(offsets[entry + inner + o, 1]) + _index(offsets[entry + i, 1])
                 top = -np.inf
                 for s in range(low, high):
                     term = values[a + s * a_stride] + values[b + s * b_stride]
@@ -255,7 +249,9 @@ def _add_logs(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, s
 
 def _seed(tape: Tape, work: Work, log_z: np.ndarray) -> None:
     """A root, which is a result of one cell, has all the mass unless its part is impossible."""
-    work.mass[work.at[tape.first] :] = 0
+    results = work.mass[work.at[tape.first] :]
+    for c in range(len(results)):
+        results[c] = 0
     for k in range(len(tape.steps)):
         c = work.at[tape.first + k]
         if work.at[tape.first + k + 1] == c + 1 and log_z[tape.steps[k, 3]] > -np.inf:
@@ -272,6 +268,7 @@ def _share(
     stop: int,
     semiring: int,
 ) -> None:
+    """Each term takes the share mass(C) × A × B / C, and adds it to its cells of A and B."""
     values, mass, offsets, at, real = work.values, work.mass, tape.offsets, work.at, work.values.dtype.type
     for k in range(stop - 1, start - 1, -1):
         left, right, pattern, part = _step(tape.steps, k)
@@ -280,23 +277,26 @@ def _share(
         low, high = _allowed(evidence, v, count)
         a_weight = real(weight[part] if left < tape.first else 1)
         b_weight = real(weight[part] if right < tape.first else 1)
+        scale, is_sum = work.scale[k], high > low + 1
         for o in range(outer):
-            c = max(np.int64(at[tape.first + k]) + o * inner, 0)
-            if high > low + 1 and semiring == SCALED:
+            c = _index(at[tape.first + k] + o * inner)
+            if is_sum and semiring == SCALED:
                 for i in range(inner):
-                    mass[c + i] = mass[c + i] / (values[c + i] * work.scale[k]) if values[c + i] > 0 else 0
+                    mass[c + i] = mass[c + i] / (values[c + i] * scale) if values[c + i] > 0 else real(0)
             for s in range(low, high):
-                a = max(np.int64(at[left]) + np.int64(offsets[entry + inner + o, 0]) + s * a_stride, 0)
-                b = max(np.int64(at[right]) + np.int64(offsets[entry + inner + o, 1]) + s * b_stride, 0)
+                a = _index(at[left] + s * a_stride + offsets[entry + inner + o, 0])
+                b = _index(at[right] + s * b_stride + offsets[entry + inner + o, 1])
                 total = real(0)
                 for i in range(inner):
                     p, q, share = a + offsets[entry + i, 0], b + offsets[entry + i, 1], mass[c + i]
-                    if high > low + 1 and semiring == SCALED:
+                    if is_sum and semiring == SCALED:
                         share *= values[p] * values[q]
-                    elif high > low + 1 and share > 0:
-                        share *= math.exp(values[p] + values[q] - values[c + i])
-                    mass[p] += a_weight * share
-                    mass[q] += b_weight * share
+                    elif is_sum and share > 0:
+                        share *= real(math.exp(values[p] + values[q] - values[c + i]))
+                    if a_weight:
+                        mass[p] += a_weight * share
+                    if b_weight:
+                        mass[q] += b_weight * share
                     total += share
                 if v >= 0 and len(marginals):
                     marginals[tape.columns[v] + s] += total
@@ -308,20 +308,22 @@ def _operands(
     """A run's vectors `[contraction, state]`, their matrix `[state, cell]`, and where its entries lie."""
     values, offsets = work.values, tape.offsets
     _, right, pattern, _ = _step(tape.steps, start)
-    count, a_stride, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
-    vectors = np.zeros((stop - start, count), values.dtype)
-    for k in range(start, stop):
-        low, high = _allowed(evidence, tape.summed[k], count)
-        a = np.int64(work.at[tape.steps[k, 0]])
-        for s in range(low, high):
-            vectors[k - start, s] = values[a + s * a_stride]
+    count, _, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
+    vectors = np.empty((stop - start, count), values.dtype)
+    for row in range(stop - start):
+        low, high = _allowed(evidence, tape.summed[start + row], count)
+        a = _index(work.at[tape.steps[start + row, 0]])
+        for s in range(count):
+            vectors[row, s] = values[a + s]
+        if high - low < count:
+            vectors[row, :low] = vectors[row, high:] = 0
     matrix, where = (
         np.empty((count, inner * outer), values.dtype),
         np.empty((count, inner * outer), np.uint32),
     )
     for s in range(count):
         for o in range(outer):
-            b = np.int64(work.at[right]) + np.int64(offsets[entry + inner + o, 1]) + s * b_stride
+            b = _index(work.at[right]) + _index(offsets[entry + inner + o, 1]) + s * b_stride
             for i in range(inner):
                 where[s, o * inner + i] = b + offsets[entry + i, 1]
                 matrix[s, o * inner + i] = values[b + offsets[entry + i, 1]]
@@ -352,10 +354,9 @@ def _share_matrix(
         ratio[c] = ratio[c] / results[c] if results[c] > 0 else real(0)
     ratios = ratio.reshape(stop - start, -1)
     back = np.dot(ratios, matrix.T)
-    a_stride = np.int64(tape.patterns[tape.steps[start, 2], 1])
     for k in range(start, stop):
         left, _, _, part = _step(tape.steps, k)
-        row, a = k - start, np.int64(work.at[left])
+        row, a = _index(k - start), _index(work.at[left])
         inverse = real(1 / work.scale[k] if work.scale[k] > 0 else 0)
         a_weight, b_weight = real(weight[part] if left < tape.first else 1), real(weight[part])
         for s in range(len(matrix)):
@@ -363,7 +364,7 @@ def _share_matrix(
             back[row, s] *= value
             vectors[row, s] = b_weight * value
         for s in range(len(matrix)):
-            mass[a + s * a_stride] += a_weight * back[row, s]
+            mass[a + s] += a_weight * back[row, s]
         if len(marginals):
             for s in range(len(matrix)):
                 marginals[tape.columns[tape.summed[k]] + s] = back[row, s]

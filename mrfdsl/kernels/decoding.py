@@ -40,7 +40,7 @@ def decode(
                     score[s] += best[s] - field[first + s]
         states[v] = np.argmax(score) if score.max() > -np.inf else np.argmax(field[first : first + count])
         while strict and score.max() > -np.inf:
-            state = np.argmax(score)
+            state = int(np.argmax(score))
             if _settle(graph, beliefs, alive, v, state):
                 states[v] = state
                 break

@@ -13,12 +13,19 @@ from networks import (
     score,
 )
 
+from mrfdsl.data.uai import read_evidence, read_model
 from mrfdsl.errors import LimitError
 from mrfdsl.family.network import Factors, Network
 from mrfdsl.inference.junction import JunctionTree
+from mrfdsl.kernels import jit
 from mrfdsl.resources import limits
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(params=[np.inf, 0], ids=["interpreted", "compiled"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(jit, "_INTERPRETED_STEPS", request.param)
 
 
 def chains(rng, lengths, labels, spread=1.0):
@@ -49,8 +56,8 @@ def check(tree, network, tables, evidence, rng, tolerance=1e-9):
 
 
 @pytest.mark.parametrize("spread", [1, 30, 1000])
-@pytest.mark.parametrize("seed", range(25))
-def test_agrees_with_enumeration(seed, spread):
+@pytest.mark.parametrize("seed", range(15))
+def test_agrees_with_enumeration(seed, spread, either_way):
     rng = np.random.default_rng(seed)
     network, tables = random_network(rng, size=6, spread=spread)
     clamped = rng.random(len(network.levels)) < 0.2
@@ -68,7 +75,7 @@ def test_a_plan_for_known_zeros_agrees_with_enumeration(seed):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-3)])
 @pytest.mark.parametrize("spread", [1, 20, 1000])
-def test_chains_side_by_side(spread, dtype, tolerance):
+def test_chains_side_by_side(spread, dtype, tolerance, either_way):
     rng = np.random.default_rng(spread)
     network, tables = chains(rng, rng.integers(1, 6, 30), 4, spread)
     tables = [table.astype(dtype) for table in tables]
@@ -124,6 +131,26 @@ def test_known_answers(levels, factors, log_z, first_is_one):
     assert beliefs.marginals[1, 0] == pytest.approx(first_is_one)
 
 
+@pytest.mark.parametrize("name", ["CSP_12", "Grids_12", "Pedigree_11", "Promedus_13", "Segmentation_12"])
+def test_uai_instances(shared, name):
+    folder = shared / "data" / "uai"
+    model = read_model(folder / f"{name}.uai")
+    network, tables = network_of(model.levels, *zip(model.scopes, model.tables, strict=True))
+    evidence = np.full((len(model.levels), 1), -1)
+    for v, state in read_evidence(folder / f"{name}.uai.evid", model.levels).items():
+        evidence[v] = state
+    answers = [line.split() for line in (folder / "answers.tsv").read_text().splitlines()]
+    log10_z, log10_best = next(map(float, row[3:]) for row in answers if row[0] == name)
+    numbers = np.array((folder / f"{name}.uai.MAR").read_text().split()[2:], float)
+    marginals = np.delete(numbers, network.offsets[:-1] + np.arange(len(model.levels)))
+
+    tree = JunctionTree(network, tables=tables, evidence=evidence)
+    beliefs = tree.expect(tables, evidence)
+    assert beliefs.log_z.item() / np.log(10) == pytest.approx(log10_z, abs=1e-5)
+    assert tree.maximise(tables, evidence)[1].item() / np.log(10) == pytest.approx(log10_best, abs=1e-5)
+    np.testing.assert_allclose(beliefs.marginals[:, 0], marginals, atol=1e-5)
+
+
 def test_a_network_of_no_variables():
     network, tables = network_of([])
     assert JunctionTree(network).expect(tables, counts=True).log_z.item() == 0
@@ -166,7 +193,8 @@ from itertools import combinations
 import numpy as np
 from mrfdsl.family.network import Factors, Network
 from mrfdsl.inference.junction import JunctionTree
-pairs = Factors(np.array(list(combinations(range(5), 2)), np.int32), np.arange(10, dtype=np.int32), 10, (2, 2))
+scopes = np.array(list(combinations(range(5), 2)), np.int32)
+pairs = Factors(scopes, np.arange(10, dtype=np.int32), 10, (2, 2))
 tree = JunctionTree(Network(np.full(5, 2, np.int32), (pairs,), np.zeros(5, np.int32)))
 for _ in range(200):
     tree.expect([np.ones((10, 2, 2))], counts=True)

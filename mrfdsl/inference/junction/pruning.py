@@ -6,6 +6,8 @@ import numpy as np
 
 from mrfdsl.family.network import Network
 
+_MOST_ROUNDS = 50
+
 
 def possible_states(network: Network, tables: Sequence[np.ndarray], evidence: np.ndarray) -> np.ndarray:
     """A flag for each column, by arc consistency with one lane of evidence.
@@ -19,7 +21,7 @@ def possible_states(network: Network, tables: Sequence[np.ndarray], evidence: np
     for group, table in zip(network.groups, tables, strict=True):
         allowed = table.reshape(group.count, *group.shape) > -np.inf
         if not allowed.all():
-            strict = ~allowed.reshape(group.count, -1).all(axis=1)[group.which]
+            strict = np.logical_not(allowed.reshape(group.count, -1).all(axis=1))[group.which]
             constraints.append((group.scopes[strict], group.which[strict], allowed))
     changed = np.ones(len(first), bool)
     for _ in range(_MOST_ROUNDS):
@@ -32,9 +34,6 @@ def possible_states(network: Network, tables: Sequence[np.ndarray], evidence: np
             break
         changed = np.logical_or.reduceat(before != alive, first)
     return alive
-
-
-_MOST_ROUNDS = 50
 
 
 def _revise(alive: np.ndarray, first: np.ndarray, allowed: np.ndarray) -> None:

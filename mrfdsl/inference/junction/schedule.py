@@ -53,8 +53,8 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     given_factor = np.searchsorted(start, given, side="right") - 1
     matrix = np.full(first + len(steps), -1, np.int64)
     matrix[: len(table)], matrix[given_factor] = table, -1
-    left_is_vector = np.add.reduceat(rows[:, 1], row_start[:-1]) == rows[row_start[:-1], 1]
-    suits = left_is_vector & (pattern_cells >= _LEAST_MATRIX)
+    left_is_vector = np.add.reduceat(rows[:, 1], row_start[:-1]) == 1
+    suits = left_is_vector & (rows[row_start[:-1], 1] == 1) & (pattern_cells >= _LEAST_MATRIX)
     sequence, runs = _runs(depth, pattern, np.where(suits[pattern] & (summed >= 0), matrix[right], -1))
 
     number = np.arange(first + len(steps))
@@ -87,5 +87,5 @@ def _runs(depth: np.ndarray, pattern: np.ndarray, matrix: np.ndarray) -> tuple[n
     lengths = np.diff(begins, append=len(place))
     is_matrix = np.repeat((kind[begins] > 0) & (lengths >= _LEAST_ROWS), lengths)
     opens = is_matrix & ((place - np.repeat(begins, lengths)) % _MOST_ROWS == 0)
-    cuts = np.flatnonzero(opens | (np.diff(is_matrix, prepend=~is_matrix[:1])))
+    cuts = np.flatnonzero(opens | np.diff(is_matrix, prepend=False) | (np.diff(depth, prepend=-1) > 0))
     return sequence, np.stack([cuts, np.append(cuts, len(place))[1:], is_matrix[cuts]], axis=1)

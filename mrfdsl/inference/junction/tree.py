@@ -20,7 +20,7 @@ Tables = Sequence[np.ndarray]
 _MOST_COST = 1e13
 _CHUNK_COST = 2_000_000  # cells in one thread's turn
 _INTERPRETED_CELLS = 25  # to a kernel's step: a whole small fit is over before Numba would have loaded
-_FLOOR = {np.float32: 1e-30, np.float64: 1e-290}  # leaves room for a reciprocal to be weighted and summed
+_FLOOR: dict[type, float] = {np.float32: 1e-30, np.float64: 1e-290}  # with room to weight a reciprocal
 _REMEDY = "Use an approximate method"
 
 
@@ -129,8 +129,8 @@ class JunctionTree:
         tape, chunks = self._prepare(len(given), 8 * columns)
         own = self._own_tables(tables)
         real = np.float32 if tables and all(table.dtype == np.float32 for table in tables) else np.float64
-        weights = np.ones((len(given), network.parts))
-        if weight is not None:
+        weights = np.full((len(given), network.parts), float(counts))
+        if counts and weight is not None:
             weights[:] = weight.T
         log_z, beliefs = np.empty(weights.shape), np.zeros((len(given), columns))
         attempts = dict.fromkeys(
@@ -142,13 +142,15 @@ class JunctionTree:
             for dtype, passes in attempts:
                 work, log_z[lanes] = self._load(tape, own, dtype, count, scaled=passes is scaled_passes)
                 if marginals or counts:
-                    work = work._replace(mass=np.zeros(len(work.values), dtype))
+                    work = work._replace(mass=np.empty_like(work.values))
+                    work.mass[: tape.home[tape.first]] = 0
                 if passes(self._steps(count))(
                     tape, work, given[lanes], weights[lanes], log_z[lanes], beliefs[lanes]
                 ):
                     break
                 beliefs[lanes] = 0
-            return work.mass[: tape.home[tape.first - 1] if counts else 0].astype(real)
+            factors = work.mass[: tape.home[tape.first - 1] if counts else 0]
+            return factors.astype(real, copy=len(chunks) > 1 or 4 * len(factors) < len(work.mass))
 
         mass, *others = parallel_map(run, chunks)
         for other in others:
