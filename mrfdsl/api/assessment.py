@@ -14,8 +14,10 @@ from mrfdsl.api.uncertainty import Uncertainty, is_exact_likelihood
 from mrfdsl.compiler.effects import active_parameters
 from mrfdsl.errors import listing
 from mrfdsl.family.state import State
+from mrfdsl.inference import gaussian
 from mrfdsl.inference.exact import junction_engine
 from mrfdsl.inference.feasibility import constraints
+from mrfdsl.inference.propriety import improper
 from mrfdsl.inference.tabular import log_tables
 from mrfdsl.learners import Learner, Problem
 from mrfdsl.resources import spans
@@ -46,6 +48,10 @@ def assess(fit: Fit, problem: Problem, learner: Learner, errors: bool | None, bo
             f"No finite estimate exists for {listing(uncertainty.unbounded)}: the data leave that unbounded. "
             "The fitted probabilities are the limit, and an l2 penalty would give finite estimates.",
         ]
+    flaws = (improper(batch.structure.at(fit.theta)) for batch in problem.batches if problem.has_reals)
+    record["improper"] = next(filter(None, flaws), None)
+    if record["improper"]:
+        record["warnings"] = [*record["warnings"], record["improper"]]
     if is_exact_likelihood(learner):
         record |= _likelihood(fit, problem, uncertainty)
     observed = observed_findings(fit.family, problem, comparable=record["log_likelihood"] is not None)
@@ -53,7 +59,7 @@ def assess(fit: Fit, problem: Problem, learner: Learner, errors: bool | None, bo
 
 
 def _likelihood(fit: Fit, problem: Problem, uncertainty: Uncertainty) -> dict[str, Any]:
-    """The figures of an exact fit. They count the parameters that are finite, determined and not held at zero."""
+    """The figures of an exact fit, which count the parameters that are finite, determined and not zeroed."""
     total, curvature = problem.penalty.value(fit.theta) - fit.objective, uncertainty.curvature
     count = fit.family.free_parameters
     if problem.penalty.sparse:
@@ -69,7 +75,7 @@ def _likelihood(fit: Fit, problem: Problem, uncertainty: Uncertainty) -> dict[st
     }
     if saturated := _saturated(problem):
         cells: int | None = saturated[1] + 1
-        if uncertainty.unbounded and not problem.has_hidden:
+        if uncertainty.unbounded and not (problem.has_hidden or problem.has_reals):
             cells = _limit_cells(problem, curvature.unbounded) if curvature else None
         record |= {"deviance": max(2 * (saturated[0] - total), 0.0), "df": cells and cells - 1 - count}
     return record
@@ -98,8 +104,10 @@ def _limit_cells(problem: Problem, unbounded: np.ndarray) -> int | None:
 def _saturated(problem: Problem) -> tuple[float, int] | None:
     """The summed log-likelihood and the free parameters of the model that fits every cell of the table."""
     batch, hidden = problem.batches[0], problem.hidden[0]
-    if problem.conditional or problem.has_reals or not batch.state.known[~hidden].all():
+    if problem.conditional or not batch.state.known[~hidden].all():
         return None
+    if problem.has_reals:
+        return gaussian.saturated(batch)
     cells = prod(batch.structure.layout.levels[~hidden].tolist())
     if (
         constraints(batch.structure)

@@ -18,7 +18,7 @@ from mrfdsl.report.summary import fit_summary
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Judged, Distribution):
-    """Each key of `record` is an attribute too: `objective`, `converged`, `learner`, `seed`, `deviance` and so on."""
+    """Each key of `record` is an attribute too: `objective`, `converged`, `deviance` and so on."""
 
     record: Mapping[str, Any] = field(default_factory=dict)  # the keys of `mrfdsl fit --json`
     history: list[dict[str, Any]] = field(default_factory=list)
@@ -35,11 +35,11 @@ class Fit(Judged, Distribution):
 
     @property
     def path(self) -> Mapping[str, Any] | None:
-        """For an `auto` penalty: the lists `strength`, `criterion` and `nonzero`, `criterion_name`, and the index `chosen`."""
+        """Of an `auto` penalty: `strength`, `criterion`, `nonzero`, `criterion_name` and index `chosen`."""
         return self.findings.get("path")
 
     def estimates(self, most: int | None = None) -> Columns | None:
-        """The columns `name`, `estimate` and `std_error`, and after a bootstrap the 95% interval `lower` to `upper`."""
+        """`name`, `estimate` and `std_error`; after a bootstrap, the 95% interval `lower` to `upper` too."""
         columns = super().estimates(most)
         if columns is not None:
             columns.update(
@@ -58,7 +58,8 @@ class Fit(Judged, Distribution):
         storage.save(self, Path(path))
 
     def __repr__(self) -> str:
-        return f"<Fit of {self.family.compiled.binding.program.source.name} by {self.record['learner']}: {len(self.theta):,} parameters>"
+        name = self.family.compiled.binding.program.source.name
+        return f"<Fit of {name} by {self.record['learner']}: {len(self.theta):,} parameters>"
 
 
 class Interrupted(KeyboardInterrupt):

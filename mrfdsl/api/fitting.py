@@ -98,14 +98,14 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
     )
 
     def as_fit(run: Run) -> Fit:
-        record = (
+        record: dict[str, Any] = (
             identity
             | {"why": why}
             | _outcome(run, problem, examples)
             | {"seconds": time.perf_counter() - began}
         )
         memory = None if run.finished else {**run.step.memory, "latest": run.step.theta}
-        findings = {"path": record.pop("path")} if "path" in record else {}
+        findings: dict[str, Any] = {key: record.pop(key) for key in ("path", "floors") if key in record}
         return Fit(family, run.theta.astype(float), rates, record, run.history, findings, memory)
 
     with progress_bar(chosen.name, job.progress) as show:
@@ -144,7 +144,6 @@ def _path(
             f"An `auto` penalty is chosen by comparing converged fits, which {learner.name} does not give. "
             "Write a number in its place, or use a deterministic learner such as --learner pseudolikelihood."
         )
-    rough = PenaltyPath.exploring(learner)
     if job.select == "ebic" or (not job.select and any(charge.kind != "l2" for charge in charges)):
         dimensions = partial(group_dimensions, problem.batches[0].structure)
         return PenaltyPath(learner, EBIC(learner, problem, family.compiled.start, dimensions))
@@ -154,7 +153,7 @@ def _path(
         raise OptionError(
             "Cross-validation needs examples, and moments have none. Use select='ebic' or validate=."
         )
-    return PenaltyPath(learner, CrossValidation.of(rough, problem))
+    return PenaltyPath(learner, CrossValidation.of(learner, problem))
 
 
 def _learner(learner: str | Learner, options: Mapping[str, Any]) -> Learner | None:
@@ -163,7 +162,8 @@ def _learner(learner: str | Learner, options: Mapping[str, Any]) -> Learner | No
         return None if learner == registry.AUTO else registry.create(learner, options)
     if options:
         raise OptionError(
-            f"'{next(iter(options))}' is not an option of a fit. Give a learner's options to the learner itself."
+            f"'{next(iter(options))}' is not an option of a fit. "
+            "Give a learner's options to the learner itself."
         )
     return registry.checked(learner)
 
@@ -196,7 +196,8 @@ def problem_of(family: Family, examples: Examples, key: Key, job: Job | None = N
         or not job.n > 0
     ):
         raise OptionError(
-            f"`statistics` takes {problem.size:,} finite means, in the order of `family.features`, and `n` a count above 0."
+            f"`statistics` takes {problem.size:,} finite means, in the order of `family.features`, "
+            "and `n` a count above 0."
         )
     if conditional or problem.has_hidden:
         raise OptionError("Moments alone cannot fit a model with inputs or hidden variables. Pass data.")
@@ -232,7 +233,8 @@ def _outcome(run: Run, problem: Problem, examples: Examples) -> dict[str, Any]:
     warnings = []
     if step.converged is False or not run.finished:
         warnings.append(
-            f"The fit did not converge: {step.reason or 'it was interrupted'}. Raise --opt max_iter, add an l2 penalty, or go on with --resume."
+            f"The fit did not converge: {step.reason or 'it was interrupted'}. "
+            "Raise --opt max_iter, add an l2 penalty, or go on with --resume."
         )
     return {
         "converged": step.converged if run.finished else False,

@@ -1,4 +1,4 @@
-"""How sure a fit is: which estimates are not finite, standard errors by the right method, and the bootstrap."""
+"""How sure a fit is: which estimates are not finite, standard errors, and the bootstrap."""
 
 from __future__ import annotations
 
@@ -88,7 +88,7 @@ class Uncertainty:
     @cached_property
     def _optimum(self) -> Optimum:
         assert isinstance(self.learner, Deterministic)
-        return Optimum(self.learner, self.problem, self.fit.theta)
+        return Optimum.of(self.learner, self.problem, self.fit.theta)
 
     @property
     def curvature(self) -> Curvature | None:
@@ -103,7 +103,8 @@ class Uncertainty:
         if not curvature.unbounded.size:
             return []
         names, effects = self._reported
-        return [names[k] for k in np.flatnonzero(curvature.moves(effects, curvature.unbounded))]
+        moved = curvature.moves(effects @ self._optimum.outward, curvature.unbounded)
+        return [names[k] for k in np.flatnonzero(moved)]
 
     @cached_property
     def _few(self) -> bool:
@@ -119,7 +120,7 @@ class Uncertainty:
             return Errors(note=f"a penalty chose which estimates are zero; {_BOOTSTRAP}")
         if not (curvature := self.curvature):
             return Errors(note=self._obstacle)
-        effects = self._reported[1]
+        effects = self._reported[1] @ self._optimum.outward
         rows = effects @ curvature.finite
         if is_exact_likelihood(self.learner) and self.problem.unmerged is None:
             method, variances = "inverse information", (rows**2).sum(1)
@@ -156,7 +157,9 @@ class Uncertainty:
         )
         steps = [
             step
-            for step in parallel_map(Refit.run, [Refit(self.learner, p, theta) for p in problems])
+            for step in parallel_map(
+                Refit.run, [Refit(self.learner, p, theta, self.fit.findings.get("floors")) for p in problems]
+            )
             if step
         ]
         if len(steps) < 2:

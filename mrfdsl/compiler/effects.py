@@ -1,4 +1,4 @@
-"""Identified effects: the linear map from θ to contrasts against each variable's first level, and its rank."""
+"""Identified effects: the linear map from θ to contrasts against first levels, and its rank."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class Effects:
 
 
 def effects_of(blocks: Sequence[Tables], size: int, touching: np.ndarray | None = None) -> Effects:
-    """The effects of some blocks, summed over cliques; with `touching`, only those of the marked variables."""
+    """The effects of some blocks, summed over cliques; with `touching`, only the marked variables'."""
     width = max((block.members.shape[1] for block in blocks), default=0)
     tokens, rows = [np.empty((0, width), np.int64)], [sparse.csr_array((0, size))]
     for number, block in enumerate(blocks):
@@ -147,7 +147,7 @@ def group_dimensions(structure: Structure, span: slice, starts: np.ndarray) -> n
 
 
 def _large_pairs(blocks: Sequence[Pairs], structure: Structure) -> tuple[int, np.ndarray]:
-    """The interactions of matrices that are too large to list, and the columns whose own effects they span."""
+    """The interactions of matrices too large to list, and the columns whose own effects they span."""
     layout, count = structure.layout, 0
     spanned = np.zeros(layout.discrete, bool)
     for block in blocks:
@@ -165,7 +165,7 @@ def _large_pairs(blocks: Sequence[Pairs], structure: Structure) -> tuple[int, np
 def _rank(matrix: sparse.csr_array) -> tuple[int, bool]:
     """Peel off the rows and columns with a single entry, and eliminate in what is left."""
     entries, rank = matrix.tocoo(), 0
-    rows, columns, values = *entries.coords, entries.data
+    rows, columns, values = entries.row, entries.col, entries.data
     while len(values):
         before = len(values)
         for by_column in (True, False):
@@ -201,9 +201,9 @@ def reported(compiled: Compiled) -> tuple[list[str], sparse.csr_array]:
         if isinstance(parameter.node, Clique)
         and not (parameter.options.seen or parameter.options.shared)
         and not any(
-            binding.differs_by_example(*ref.indices, *binding.program.declarations[ref.name].axes)
+            binding.differs_by_example(*ref.indices, *binding.program.declarations[ref.name].axes)  # type: ignore[union-attr]
             for ref in parameter.node.scope
-        )  # type: ignore[union-attr]
+        )
         and not (parameter.node.condition and binding.differs_by_example(parameter.node.condition))
     ]
     plain = [p for p in compiled.parameters.values() if not any(p.node is table for table in tables)]
@@ -249,8 +249,8 @@ def _table_effects(compiled: Compiled, tables: list[Clique]) -> tuple[list[str],
     random = {
         token
         for token, v in variables.items()
-        if program.declarations[ground.owner(v).array.name].role != "input"
-    }  # type: ignore[union-attr]
+        if program.declarations[ground.owner(v).array.name].role != "input"  # type: ignore[union-attr]
+    }
     rows = [[token for token in row if token >= 0] for row in found.tokens.tolist()]
     order = sorted(
         (k for k, row in enumerate(rows) if not random.isdisjoint(row)),

@@ -12,6 +12,7 @@ from mrfdsl.family.cache import Cache
 from mrfdsl.kernels.vectors import dot, scaled_sum
 
 Kind = Literal["l2", "l1", "group_l1"]
+PINNING = 1e30  # a strength that no gradient overcomes
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,7 @@ class Norms:
 @dataclass(frozen=True, eq=False)
 class Penalty:
     charges: tuple[Charge, ...] = ()
+    pinned: np.ndarray | None = None  # a mask of parameters under a `sparse` charge that must be zero
     derived: Cache = field(default_factory=Cache, init=False, repr=False)
 
     @property
@@ -133,16 +135,22 @@ class Penalty:
                 if charge.starts is not None:
                     begins[charge.span] = False
                     begins[charge.span.start + charge.starts] = True
+            if self.pinned is not None:
+                each[self.pinned] = PINNING
             return Norms(each, joint, np.cumsum(begins))
 
         return self.derived(size, gather)
+
+    def pinning(self, theta: np.ndarray, floors: np.ndarray) -> Penalty:
+        """With every entry or group held at zero that is now shorter than its floor."""
+        return replace(self, pinned=self.norms(len(theta)).pooled(theta**2) < floors**2)
 
     def value(self, theta: np.ndarray) -> float:
         theta = theta.astype(float, copy=False)
         return self.ridge(theta) + (self.norms(len(theta)).rise(0 * theta, theta) if self.sparse else 0.0)
 
     def shrink(self, theta: np.ndarray, step_size: float | np.ndarray) -> None:
-        """The proximal step of the `sparse` charges, in place, after a gradient step of that size on the summed loss."""
+        """The proximal step, in place, that follows a gradient step of that size on the summed loss."""
         if self.sparse:
             theta[:] = self.norms(len(theta)).shrunk(theta, step_size)
 

@@ -9,20 +9,20 @@ from typing import ClassVar, Protocol
 
 import numpy as np
 
-from mrfdsl.errors import Error, FitError, OptionError
+from mrfdsl.errors import FitError, OptionError
 from mrfdsl.family.penalty import Charge, Penalty
 from mrfdsl.family.structure import Structure
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.moment_matching import MomentMatching
 from mrfdsl.learners.problem import Loss, Problem, Step
-from mrfdsl.learners.pseudolikelihood import Pseudolikelihood
+from mrfdsl.learners.pseudolikelihood import Pseudolikelihood, has_plain_conditionals
 from mrfdsl.learners.resampling import Refit, folds
 from mrfdsl.learners.validation import held_out_score
 from mrfdsl.resources import parallel_map
 
 GAMMA = 0.25
 _TAMING = 0.5  # the ridge that keeps an "unpenalised" estimate finite: a standard normal prior
-_ROUGH = 1e-3
+_ROUGH, _FOLD = 1e-3, 1e-4  # tolerances
 
 
 class Criterion(Protocol):
@@ -51,7 +51,7 @@ def lengths(charge: Charge, values: np.ndarray) -> np.ndarray:
 class EBIC:
     """−2ℓ + k ln n + 2γ k ln p, with k = Σ_g [θ_g ≠ 0] + (d_g − 1) ‖θ_g‖ / ‖unpenalised θ_g‖ (Yuan and Lin).
 
-    A clique of m variables is in m conditionals, so where there is no likelihood ℓ is the pseudolikelihood over m.
+    A clique of m variables is in m conditionals, so without a likelihood ℓ is the pseudolikelihood over m.
     """
 
     name: ClassVar[str] = "EBIC"
@@ -74,6 +74,19 @@ class EBIC:
         else:
             loss = self._pseudolikelihood(step.theta)[0]
         return 2 * loss / self._counted + self.jump * self.freedom(step.theta)
+
+    def floors(self, strength: float, curvature: np.ndarray, share: float) -> np.ndarray:
+        """The size t below which a lone parameter adds under `share` of its cost: (2λt + ct²) / m = jump.
+
+        The cost of a larger group already falls with its size, so that has no floor.
+        """
+        floors, cost = np.zeros(len(curvature)), self._counted * self.jump * share
+        for charge, dimensions in self._charges:
+            sizes = np.diff(group_starts(charge), append=charge.span.stop - charge.span.start)
+            floors[charge.span] = np.repeat(np.broadcast_to(dimensions == 1, len(sizes)), sizes) * (
+                charge.kind != "l2"
+            )
+        return floors * cost / (strength + np.sqrt(strength**2 + curvature * cost))
 
     def freedom(self, theta: np.ndarray) -> float:
         total = 0.0
@@ -100,7 +113,7 @@ class EBIC:
     @cached_property
     def _unpenalised(self) -> np.ndarray:
         problem = replace(self.problem, penalty=self.problem.penalty.chosen(_TAMING, "l2"))
-        *_, step = replace(self.learner, tol=_ROUGH).steps(problem, Step(self.start))
+        *_, step = self.learner.roughly(_ROUGH).steps(problem, Step(self.start))
         return step.theta
 
     @cached_property
@@ -114,15 +127,11 @@ class EBIC:
 
     @cached_property
     def _pseudolikelihood(self) -> Loss:
-        try:
-            if self.problem.complete:
-                loss = Pseudolikelihood().loss(self.problem)
-                loss(self.start.astype(float))
-                return loss
-        except Error:
-            pass
+        if self.problem.complete and has_plain_conditionals(self.problem):
+            return Pseudolikelihood().loss(self.problem)
         raise OptionError(
-            f"EBIC needs a likelihood, and {self.learner.name} has none for this model and data. Use --select cv."
+            f"EBIC needs a likelihood, and {self.learner.name} has none for this model and data. "
+            "Use --select cv."
         )
 
 
@@ -163,7 +172,7 @@ class CrossValidation:
     @staticmethod
     def of(learner: Deterministic, problem: Problem) -> CrossValidation:
         pairs = folds(problem, problem.key / "folds")
-        return CrossValidation(learner, [(rest, HeldOut(held)) for rest, held in pairs])
+        return CrossValidation(learner.roughly(_FOLD), [(rest, HeldOut(held)) for rest, held in pairs])
 
     def __call__(self, penalty: Penalty, step: Step) -> float:
         tasks = [Refit(self.learner, replace(rest, penalty=penalty), step.theta) for rest, _ in self.folds]

@@ -1,7 +1,7 @@
 """The Hessian of any learner's loss at its estimate, by differences of the gradient, and where it is flat.
 
-It is taken in coordinates where a model of uniform, independent variables has unit curvature. A direction that
-is flat at the estimate but not at mild parameters is one along which the loss falls for ever.
+It is taken in coordinates where a model of uniform, independent variables has unit curvature. A direction
+that is flat at the estimate but not at mild parameters is one along which the loss falls for ever.
 """
 
 from __future__ import annotations
@@ -14,11 +14,13 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.family.structure import Batch
+from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
-from mrfdsl.inference.sweeps import Sweeper, random_state
+from mrfdsl.inference.sweeps import Sweeper
+from mrfdsl.learners.centring import Shift
 from mrfdsl.learners.chains import dispersed
 from mrfdsl.learners.deterministic import Deterministic
-from mrfdsl.learners.geometry import Rates, information
+from mrfdsl.learners.geometry import Rates, information, plausible
 from mrfdsl.learners.moment_matching import MomentMatching
 from mrfdsl.learners.problem import Loss, Problem, Step, by_completeness, repeated
 from mrfdsl.resources import parallel_map
@@ -26,8 +28,8 @@ from mrfdsl.resources import parallel_map
 _STEP = 2e-6
 _REDUNDANT, _FLAT, _FLAT_IF_HIDDEN = 1e-12, 1e-8, 1e-5  # curvatures that count as none
 _INVOLVED = 1e-4  # the cosine at which an effect counts as moving with some directions
-_COPIES, _SWEEPS = 20, 30  # of the unknown cells
-_MOST_COMPLETED = 100_000  # lanes
+_COPIES, _SWEEPS = 1000, 30  # of the unknown cells
+_MOST_COMPLETED = 40_000  # lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +51,26 @@ class Curvature:
 
 @dataclass(frozen=True, eq=False)
 class Optimum:
-    """Where a deterministic learner stopped."""
+    """Where a deterministic learner stopped. `outward` takes a change of this θ to one of the user's."""
 
     learner: Deterministic
     problem: Problem
     theta: np.ndarray
+    outward: sparse.csr_array
+
+    @staticmethod
+    def of(learner: Deterministic, problem: Problem, theta: np.ndarray) -> Optimum:
+        """With real variables about their means where the model allows it, for the sake of rounding."""
+        if not (shift := Shift.of(problem)):
+            return Optimum(learner, problem, theta, sparse.eye_array(len(theta), format="csr"))
+        origin = shift.moved(0 * theta, -1)
+        outward = sparse.csr_array(
+            np.transpose([shift.moved(unit, -1) - origin for unit in np.eye(len(theta))])
+        )
+        rows = problem.unmerged and shift.problem(problem.units()[0]).batches
+        return Optimum(
+            learner, replace(shift.problem(problem), unmerged=rows), shift.moved(theta, 1), outward
+        )
 
     @cached_property
     def completed(self) -> tuple[Problem, list[int]]:
@@ -88,9 +105,9 @@ class Optimum:
         loss = self.learner.loss(problem if self.sums_out else self.completed[0])
         hessian = self._hessian(loss, self.theta, basis) + (basis.T * ridge) @ basis / problem.total
         values, vectors = np.linalg.eigh(hessian)
-        curved = values > (_FLAT_IF_HIDDEN if problem.has_hidden else _FLAT)
-        finite = basis @ vectors[:, curved] / np.sqrt(values[curved] * problem.total)
-        unbounded, undetermined = self._classified(basis @ vectors[:, ~curved], ridge > 0, scale)
+        firm = values > (_FLAT_IF_HIDDEN if problem.has_hidden else _FLAT)
+        finite = basis @ vectors[:, firm] / np.sqrt(values[firm] * problem.total)
+        unbounded, undetermined = self._classified(basis @ vectors[:, ~firm], ridge > 0, scale)
         return Curvature(finite, unbounded, undetermined, redundant, scale)
 
     def _classified(
@@ -122,7 +139,7 @@ def _split(directions: np.ndarray, form: np.ndarray, least: float) -> tuple[np.n
 
 
 def _coordinates(problem: Problem, free: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Among the `free` parameters: directions of unit reference curvature, those of none, and each one's scale."""
+    """Among the `free` parameters: directions of unit reference curvature, those of none, and scales."""
     reference = sum(_reference(problem, k) for k in range(len(problem.batches) if problem.conditional else 1))
     diagonal = np.diag(reference)
     scale = np.where(diagonal > 0, diagonal, 1) ** -0.5
@@ -138,16 +155,19 @@ def _reference(problem: Problem, number: int) -> np.ndarray:
     structure, layout, rates = batch.structure, batch.structure.layout, Rates.of(batch)
     fibres = (prod(block.shape) // max(block.shape, default=1) for block in structure.tabulated)
     lanes = 20 * max(problem.size // layout.variables + 1, *fibres, 1) if layout.variables < 1000 else 20
-    noise = random_state(layout, lanes, Key(number) / "reference")
-    state = replace(noise, reals=noise.reals * np.sqrt(rates.variances[:, None]) + rates.means[:, None])
     shares = batch.weight.sum(1, keepdims=True) / (problem.total if problem.conditional else batch.total)
+    sample = Batch(structure, layout.blank(lanes), np.repeat(shares / lanes, lanes, 1))
+    sample = replace(sample, state=plausible(sample, rates, Key(number) / "reference"))
     uniform = np.repeat(1 / layout.levels, layout.levels)[:, None]
-    sample = Batch(structure, state, np.repeat(shares / lanes, lanes, 1))
-    return information(sample, uniform, rates.variances[:, None])
+    found = information(sample, uniform, rates.variances[:, None])
+    if not all(gain.curve.smooth for _, gain in curved(structure)):  # a step has no slope to go by
+        features = np.nan_to_num(structure.features(sample.state).toarray(), posinf=0, neginf=0)
+        found += np.cov(features.T, aweights=sample.weight.ravel(), bias=True)
+    return found
 
 
 def constant_features(problem: Problem) -> np.ndarray:
-    """The unpenalised features that are 0 in every example, or 1: a part of what `Curvature` finds, at any size."""
+    """Unpenalised features that are always 0, or always 1: a part of what `Curvature` finds, at any size."""
     batch = problem.batches[0]
     if problem.conditional or problem.statistics is not None or not batch.state.complete:
         return np.zeros(problem.size, bool)

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from mrfdsl.learners.geometry import geometry
 from mrfdsl.learners.problem import Loss, Problem, Step, Terms, option
 from mrfdsl.learners.starts import independent, shaken
 
-_TOLERANCE = {np.float64: 1e-8, np.float32: 1e-4}
+_TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
+_SETTLING = 0.3  # of the tolerance: the last few entries reach zero slowly
 _STALLED = 30  # how far above the tolerance rounding may stop a fit that still counts as converged
 
 
@@ -22,6 +24,7 @@ _STALLED = 30  # how far above the tolerance rounding may stop a fit that still 
 class Deterministic(ABC):
     """Give it a `name` and a `loss`. It adds the penalties, and minimises the sum by (proximal) L-BFGS."""
 
+    name: ClassVar[str]
     max_iter: int = option(2000, "the most iterations")
     tol: float | None = option(
         None, "stop at this scaled gradient norm per example and variable (1e-8; 1e-4 for large models)"
@@ -32,8 +35,15 @@ class Deterministic(ABC):
         """The summed loss without penalties, and its gradient."""
 
     def terms(self, problem: Problem) -> Terms | None:
-        """The loss example by example, which sandwich errors need. Any entries past the examples are weighted."""
+        """The loss example by example, which sandwich errors need.
+
+        Entries for other random draws may follow, scaled so that their squared gradients add to the variance.
+        """
         return None
+
+    def roughly(self, tol: float) -> Deterministic:
+        """The same learner, stopping at `tol` if not sooner."""
+        return replace(self, tol=max(self.tol or 0, tol))
 
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
         return self.descend(problem, self.loss(problem), self.begin(problem, start))
@@ -53,10 +63,14 @@ class Deterministic(ABC):
             penalty.add_ridge_gradient(theta, gradient)
             return value + penalty.ridge(theta), gradient
 
-        tol, cells = self.tol or _TOLERANCE[dtype], max(problem.cells, 1e-300)
-        noise = cells * float(np.finfo(dtype).eps) * (64 if dtype is np.float64 else 1)
+        tol = self.tol or _TOLERANCE[dtype] * (_SETTLING if penalty.sparse else 1)
+        cells = max(problem.cells, 1e-300)
+        # A score is a running sum, whose rounding grows with its terms.
+        terms = max(64, *(batch.structure.layout.reals for batch in problem.batches))
+        noise = cells * float(np.finfo(dtype).eps) * (terms if dtype is np.float64 else 1)
         step, recent = start, deque[float](maxlen=2)
-        theta, model = start.theta.astype(dtype), None
+        theta: np.ndarray = start.theta.astype(dtype)
+        model = None
         if penalty.sparse:
             model = start.warm or proximal.Model.of(problem, dtype)
             points = proximal.minimise(objective, theta, penalty.norms(problem.size), model, noise)

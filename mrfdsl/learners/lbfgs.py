@@ -1,4 +1,4 @@
-"""Limited-memory BFGS, which passes over its history twice an iteration and holds it in the precision of θ."""
+"""Limited-memory BFGS, which passes over its history twice an iteration and keeps θ's precision."""
 
 from __future__ import annotations
 
@@ -48,13 +48,13 @@ class History:
             np.subtract(new[piece], old[piece], out=y[piece])
             return np.array([used[:, piece] @ y[piece], used[:, piece] @ new[piece]], float)
 
-        with_y, self._with_gradient[: len(used)] = sum(piecewise(update, len(new)))
+        with_y, self._with_gradient[: len(used)] = np.sum(piecewise(update, len(new)), 0)
         self.products[: len(used), row + 1] = self.products[row + 1, : len(used)] = with_y
         if not with_y[row] > 1e-12 * with_y[row + 1] > 0:
             self.clear()
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
-        """−H⁻¹ g, for the gradient last recorded: the two-loop recursion, on coefficients in place of vectors."""
+        """−H⁻¹ g, for the gradient last recorded: the two-loop recursion, on coefficients, not vectors."""
         if not self.order:
             return -gradient
         products, shares, alphas = self.products, np.zeros(len(self.products)), {}

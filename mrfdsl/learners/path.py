@@ -1,30 +1,31 @@
 """Choosing the strength of the `auto` penalties along a warm-started path.
 
-The candidates are a geometric grid. The search strides down it until the criterion has clearly turned, and then
-halves each gap that could still hide the minimum, so that it fits a fraction of the grid.
+The candidates are a geometric grid. The search strides down it until the criterion has clearly turned, and
+then halves each gap that could still hide the minimum, so that it fits a fraction of the grid.
 """
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from mrfdsl.family.penalty import Penalty
-from mrfdsl.learners.criteria import Criterion, lengths
+from mrfdsl.family.penalty import PINNING, Penalty
+from mrfdsl.learners.criteria import EBIC, Criterion, lengths
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.problem import Problem, Step
 
 GRID, RANGE = 100, 1e-4  # glmnet's
 _WEAKEST = 1e-3  # where a grid ends that has no strength at which all is zero to begin from
-_PINNING = 1e30
+_SHARES = (0.5, 0.25)  # of its cost: what an entry may add and still be tried for pruning
 _CLEAR = 1.001  # so that rounding lets nothing in at the first strength
 _STRIDE = 9
 _TURNED = 20  # jumps of the criterion above its best
-_EXPLORING = 2e-4  # the tolerance of every fit but the last
+_STRIDING, _HALVING = 3e-3, 2e-4  # tolerances
+_STRAYS = 0.5  # times √k: how many non-zeros too many a rough fit may have
 
 
 @dataclass(eq=False)
@@ -53,20 +54,30 @@ class Search:
     def best(self) -> int:
         return int(np.nanargmin(self.criterion))
 
+    @property
+    def _excess(self) -> np.ndarray:
+        return self.criterion - self.criterion[self.best]
+
     def gaps(self, jump: float) -> list[tuple[int, int]]:
-        """Those with an end near the best, likeliest first. Over a change of k, the count strays by about √k."""
-        excess = self.criterion - self.criterion[self.best]
-        ends = sorted((min(excess[a], excess[b]), a, b) for a, b in pairwise(self.fitted) if b > a + 1)
+        """Those with an end near the best, likeliest first. Over a change of k, a count strays by √k."""
+        ends = sorted((self._excess[[a, b]].min(), a, b) for a, b in pairwise(self.fitted) if b > a + 1)
         return [(a, b) for low, a, b in ends if low <= jump * abs(self.nonzero[b] - self.nonzero[a]) ** 0.5]
 
-    def next(self, jump: float) -> int | None:
-        """The candidate to fit now, or None at the end."""
-        if not self.fitted:
-            return 0
-        last = self.fitted[-1]
-        if last < GRID - 1 and self.criterion[last] <= self.criterion[self.best] + _TURNED * max(jump, 2):
-            return min(last + _STRIDE, GRID - 1)
-        return next(((a + b) // 2 for a, b in self.gaps(jump)), None)
+    def next(self, jump: float, finished: Collection[int], bar: float) -> tuple[int, float | None] | None:
+        """The candidate to fit now and a rough tolerance (None for the learner's own), or None at the end."""
+        last = self.fitted[-1] if self.fitted else -_STRIDE
+        if last < 0 or (last < GRID - 1 and self._excess[last] <= _TURNED * max(jump, 2)):
+            return min(last + _STRIDE, GRID - 1), _STRIDING
+        for a, b in self.gaps(jump):
+            return (a + b) // 2, _HALVING
+        return next(((at, None) for at in (self.best, *self.rivals(jump, bar)) if at not in finished), None)
+
+    def rivals(self, jump: float, bar: float) -> list[int]:
+        """Those that could get under `bar` once fitted in full, since a rough fit has stray non-zeros."""
+        near = self.criterion - bar <= _STRAYS * jump * self.nonzero**0.5
+        near[::_STRIDE] |= np.convolve(near, [1, 0, 1], "same")[::_STRIDE] > 0  # the roughest fits
+        near &= ~np.isnan(self.criterion)
+        return sorted(np.flatnonzero(near).tolist(), key=lambda at: self.criterion[at])
 
     def guess(self, at: int) -> np.ndarray | None:
         """θ there, by interpolating between the nearest that are kept."""
@@ -74,11 +85,14 @@ class Search:
             return None
         a = max((k for k in self.thetas if k <= at), default=min(self.thetas))
         b = min((k for k in self.thetas if k >= at), default=a)
-        return self.thetas[a] + (self.thetas[b] - self.thetas[a]) * ((at - a) / max(b - a, 1))
+        above, share = self.thetas[a], (at - a) / max(b - a, 1)
+        # An entry that should enter does so at once, but one that should not be there dies away slowly.
+        return above + share * (self.thetas[b] - above) * (above != 0)
 
     def note(self, at: int, theta: np.ndarray, criterion: float, nonzero: int, jump: float) -> None:
         self.criterion[at], self.nonzero[at] = np.inf if np.isnan(criterion) else criterion, nonzero
-        wanted = {at, self.best, self.fitted[-1], *(end for gap in self.gaps(jump) for end in gap)}
+        rivals = self.rivals(jump, self.criterion[self.best])
+        wanted = {at, self.best, *rivals, self.fitted[-1], *(end for gap in self.gaps(jump) for end in gap)}
         self.thetas = {k: kept for k, kept in (self.thetas | {at: theta}).items() if k in wanted}
 
     def shown(self) -> dict[str, Any]:
@@ -98,40 +112,30 @@ class PenaltyPath:
     def name(self) -> str:
         return self.learner.name
 
-    @staticmethod
-    def exploring(learner: Deterministic) -> Deterministic:
-        return replace(learner, tol=max(learner.tol or 0, _EXPLORING))
-
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
-        rough, jump, charges = self.exploring(self.learner), self.criterion.jump, problem.penalty.automatic
-        if "strength" in start.memory:
-            search, step, resumed = Search.restored(start.memory), start, True
-        else:
-            (search, step), resumed = (yield from self._grid(problem, start)), False
-        ridged, chosen = (
-            any(charge.kind == "l2" for charge in charges),
-            Penalty(tuple(charges)).touches(problem.size),
+        jump, name, resumed = self.criterion.jump, self.criterion.name, "strength" in start.memory
+        search, step = (
+            (Search.restored(start.memory), start) if resumed else (yield from self._grid(problem, start))
         )
+        automatic = Penalty(tuple(problem.penalty.automatic)).touches(problem.size)
         finished: dict[int, Step] = {}
-        while (ahead := search.next(jump)) is not None or search.best not in finished:
-            at = search.best if ahead is None else ahead
-            fitted = replace(problem, penalty=problem.penalty.chosen(float(search.strength[at])))
-            # The curvature serves the whole path, unless the strength is part of it.
-            begin, done = Step(step.theta, step.iteration, warm=None if ridged else step.warm), 0
-            if problem.has_hidden and ahead is not None:
-                # Strong penalties make all the hidden levels alike, and no descent leaves that saddle.
-                begin, done = Step(np.zeros(problem.size)), step.iteration
-            elif (problem.has_hidden or not resumed) and (guess := search.guess(at)) is not None:
-                begin = replace(begin, theta=guess, iteration=step.iteration + 1)
-            learner, resumed = self.learner if ahead is None else rough, False
-            step = yield from _quietly(learner.steps(fitted, begin), search.memory(), done)
-            score = self.criterion(fitted.penalty, step)
-            search.note(at, step.theta, score, int(np.count_nonzero(step.theta[chosen])), jump)
-            if ahead is None:
-                finished[at] = step
-        best, name = finished[search.best], self.criterion.name
+        chosen, best, bar = -1, start, -np.inf
+        while (ahead := search.next(jump, finished, bar)) or chosen != search.best:
+            at, tol = ahead or (search.best, None)
+            strength, memory = float(search.strength[at]), search.memory()
+            fitted = replace(problem, penalty=problem.penalty.chosen(strength))
+            if ahead:
+                guess = None if resumed and not problem.has_hidden else search.guess(at)
+                step, resumed = (yield from self._fit(problem, strength, tol, step, guess, memory)), False
+                score = self.criterion(fitted.penalty, step)
+                search.note(at, step.theta, score, int(np.count_nonzero(step.theta[automatic])), jump)
+                finished |= {} if tol else {at: step}
+            else:
+                best = replace(finished[at], iteration=step.iteration, memory=memory)
+                step = best = yield from self._pruned(fitted, best, strength, float(search.criterion[at]))
+                chosen, bar = at, best.details["criterion"]
         details = {
-            "strength": float(search.strength[search.best]),
+            "strength": float(search.strength[chosen]),
             "selected_by": name,
             "path": search.shown() | {"criterion_name": name},
         }
@@ -139,12 +143,62 @@ class PenaltyPath:
             best, iteration=step.iteration, memory=search.memory(), details={**best.details, **details}
         )
 
+    def _fit(
+        self,
+        problem: Problem,
+        strength: float,
+        tol: float | None,
+        last: Step,
+        guess: np.ndarray | None,
+        memory: Mapping[str, np.ndarray],
+    ) -> Generator[Step, None, Step]:
+        """One candidate, from `guess` or else from where the `last` step stood."""
+        # The curvature serves the whole path, unless the strength is part of it.
+        ridged = any(charge.kind == "l2" for charge in problem.penalty.automatic)
+        begin, done = Step(last.theta, last.iteration, warm=None if ridged else last.warm), 0
+        if problem.has_hidden and tol:
+            # Strong penalties make all the hidden levels alike, and no descent leaves that saddle.
+            begin, done = Step(np.zeros(problem.size)), last.iteration
+        elif guess is not None:
+            begin = replace(begin, theta=guess, iteration=last.iteration + 1)
+        learner = self.learner.roughly(tol) if tol else self.learner
+        return _quietly(
+            learner.steps(replace(problem, penalty=problem.penalty.chosen(strength)), begin), memory, done
+        )
+
+    def _pruned(
+        self, problem: Problem, best: Step, strength: float, score: float
+    ) -> Generator[Step, None, Step]:
+        """The fit without its slightest entries, if that lowers EBIC further.
+
+        A strength that is weak enough not to shrink the true effects much lets in small false ones.
+        """
+        criterion, latest = self.criterion, best
+        for share in _SHARES if problem.penalty.sparse and isinstance(criterion, EBIC) else ():
+            floors = criterion.floors(strength, best.warm.scale**-2, share)  # type: ignore[attr-defined]
+            penalty = problem.penalty.pinning(best.theta, floors)
+            theta = np.where(penalty.pinned, 0, best.theta)  # type: ignore[arg-type]
+            if (theta == best.theta).all():
+                break
+            begin = Step(theta, latest.iteration + 1, warm=best.warm)
+            latest = yield from _quietly(
+                self.learner.steps(replace(problem, penalty=penalty), begin), best.memory
+            )
+            if (lower := criterion(penalty, latest)) < score:
+                pruned = int(np.count_nonzero(best.theta) - np.count_nonzero(theta))
+                return replace(
+                    latest, details={**latest.details, "criterion": lower, "pruned": pruned, "floors": floors}
+                )
+        return replace(
+            best, iteration=latest.iteration, details={**best.details, "criterion": score, "pruned": 0}
+        )
+
     def _grid(self, problem: Problem, start: Step) -> Generator[Step, None, tuple[Search, Step]]:
-        """It begins at the least strength that keeps every automatic parameter at zero, where there is one."""
+        """It begins at the least strength that keeps every automatic parameter at zero, if any does."""
         charges = [charge for charge in problem.penalty.automatic if charge.kind != "l2"]
         if problem.has_hidden or not charges:
             return Search(np.geomspace(max(problem.cells, 1), _WEAKEST, GRID)), start
-        pinned = replace(problem, penalty=problem.penalty.chosen(_PINNING, "l1"))
+        pinned = replace(problem, penalty=problem.penalty.chosen(PINNING, "l1"))
         step = yield from _quietly(self.learner.steps(pinned, start), {})
         top = max(lengths(charge, step.warm.gradient / step.warm.scale).max() for charge in charges)
         return Search(max(top, 1e-9) * _CLEAR * np.geomspace(1, RANGE, GRID)), replace(step, warm=None)

@@ -122,7 +122,7 @@ class Learner(Protocol):
     def name(self) -> str: ...
 
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
-        """Go on from `start`: the model's own values at iteration 0, or else a step that was yielded before."""
+        """Go on from `start`: the model's own values at iteration 0, or a step yielded before."""
 
 
 def option(default: Any, help: str) -> Any:

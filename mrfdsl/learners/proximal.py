@@ -60,7 +60,7 @@ class Model:
         return Model(geometry, scale.astype(float), history, np.zeros(size))
 
     def record(self, step: np.ndarray, change: np.ndarray) -> None:
-        """Take in a step and the change of the gradient over it, both scaled so that the step has length 1."""
+        """Take in a step and the change of the gradient over it, scaled so that the step has length 1."""
         history, length = self.history, np.linalg.norm(step)
         if step @ change > 1e-10 * length * np.linalg.norm(change):
             history.record(step, 1 / length, 0 * change, change / length)
@@ -71,7 +71,7 @@ class Model:
             )
 
     def compact(self, kept: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """γ, the `kept` columns of V, and N in the Hessian B = γ I − Vᵀ N⁻¹ V (Byrd, Nocedal and Schnabel)."""
+        """γ, the `kept` columns of V, and N in B = γ I − Vᵀ N⁻¹ V (Byrd, Nocedal and Schnabel)."""
         history, used = self.history, 2 * len(self.history.order)
         rows, products = history.vectors[:used].take(kept, 1), history.products[:used, :used]
         if not used:

@@ -27,15 +27,21 @@ class Refit:
     learner: Learner
     problem: Problem
     theta: np.ndarray
+    floors: np.ndarray | None = None  # entries that end below these are pruned, and the rest fitted again
 
     def run(self) -> Step | None:
         """The last step, or None if the fit fails."""
-        # A deterministic learner takes any iteration but 0 as a warm start, which keeps hidden levels in order.
+        # To a deterministic learner any iteration but 0 is a warm start, which keeps hidden levels in order.
         start = Step(self.theta, int(isinstance(self.learner, Deterministic)))
         try:
             step = deque(self.learner.steps(self.problem.pruned(), start), maxlen=1)[0]
         except FitError:
             return None
+        if self.floors is not None:
+            penalty = self.problem.penalty.pinning(step.theta, self.floors)
+            return Refit(
+                self.learner, replace(self.problem, penalty=penalty), step.theta * (penalty.pinned == 0)
+            ).run()
         return replace(step, memory={}, warm=None) if np.isfinite(step.theta).all() else None
 
 
@@ -46,7 +52,8 @@ def folds(problem: Problem, key: Key) -> list[tuple[Problem, Problem]]:
     count, rng, weights = min(FOLDS, int(left.sum())), key.generator(), rows.weights
     if count < 2:
         raise OptionError(
-            "Cross-validation needs at least two examples. Use --validate or --select ebic, or give the penalty a number."
+            "Cross-validation needs at least two examples. "
+            "Use --validate or --select ebic, or give the penalty a number."
         )
     whole, pairs = np.maximum(left, 1), []
     for fold in range(count):
@@ -74,7 +81,7 @@ def resampled(problem: Problem, count: int, key: Key) -> list[Problem]:
 
 
 def simulated(problem: Problem, theta: np.ndarray, count: int, key: Key) -> tuple[list[Problem], bool]:
-    """Data sets drawn from the model at θ, with the same inputs and unknown cells; and whether the chains mixed."""
+    """Data drawn from the model at θ, with the same inputs and unknown cells; and whether chains mixed."""
     rows, _ = problem.units()
     columns, reliable = [], True
     for number, batch in enumerate(rows.batches):

@@ -15,8 +15,8 @@ _STEP = 1e-4  # standard errors
 def sandwich(optimum: Optimum) -> np.ndarray | None:
     """A⁻¹ (Σ cases × g gᵀ + ridge) A⁻ᵀ, in the coordinates of `Curvature.finite`, where the Hessian is 1.
 
-    g is the gradient of one case's loss. Where unknown cells are drawn, g is its mean over the draws, and A is
-    the Hessian plus Σ Cov(g, f | known cells), since the draws move with θ too.
+    g is the gradient of one case's loss. Where unknown cells are drawn, g is its mean over the draws, and
+    A is the Hessian plus Σ Cov(g, f | known cells), since the draws move with θ too.
     """
     theta, directions, fractional = (
         optimum.theta,

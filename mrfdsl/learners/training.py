@@ -90,7 +90,7 @@ def train(
 
 @contextmanager
 def _deferred_interrupt() -> Iterator[threading.Event]:
-    """The first Ctrl-C sets the event, so that a step is never left half made. A second one interrupts at once."""
+    """The first Ctrl-C sets the event, so that no step is left half made. A second interrupts at once."""
     event = threading.Event()
     if (
         threading.current_thread() is not threading.main_thread()

@@ -74,7 +74,7 @@ def _errors(record: Mapping[str, Any]) -> str | None:
     return note and f"blank, because {note}"
 
 
-def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Sequence[Any]] | None) -> str:
+def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Any] | None) -> str:
     state = {True: "converged after", False: "NOT converged after", None: "stopped after"}[
         record["converged"]
     ]
@@ -96,6 +96,7 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Se
         (
             "penalty",
             f"auto = {number(record['strength'])}, chosen by {record['selected_by']}"
+            + f", which also pruned {record['pruned']:,} slight entries" * bool(record["pruned"])
             if "strength" in record
             else None,
         ),
@@ -142,14 +143,16 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Se
 
 def model_summary(found: Mapping[str, Any]) -> str:
     plan, blankets = found["plan"], found["blankets"] or {}
+    arrays = (f"{name} ({count:,})" if count > 1 else name for name, count in found["arrays"].items())
+    statements = (f"{name} ({count:,})" for name, count in found["statements"].items())
     facts = _facts(
         (
             "variables",
-            f"{found['variables']:,}: {listing(f'{name} ({count:,})' if count > 1 else name for name, count in found['arrays'].items())}",
+            f"{found['variables']:,}: {listing(arrays)}",
         ),
         (
             "cliques",
-            f"{found['cliques']:,}: {listing(f'{name} ({count:,})' for name, count in found['statements'].items())}",
+            f"{found['cliques']:,}: {listing(statements)}",
         ),
         ("parameters", _free(found)),
         ("inference", plan["inference"]),
