@@ -31,7 +31,7 @@ class Completing(Deterministic):
 
     def check(self, problem: Problem) -> None:
         """Refuse a model that this learner cannot fit."""
-        require_mobility(problem, self.name)  # type: ignore[attr-defined]
+        require_mobility(problem, self.name)
 
     def fit_complete(self, problem: Problem, filled: Problem, start: Step) -> Iterator[Step]:
         """One round, on the `filled` version of `problem`."""
