@@ -22,6 +22,7 @@ from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import random_state
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.learners.problem import Problem
+from mrfdsl.resources import spans
 
 MOST_WHITENED = 1000  # parameters
 _SAMPLED_WORK = 2_000_000  # operations spent on estimating the information
@@ -276,10 +277,17 @@ def information(batch: Batch, chances: np.ndarray, spreads: np.ndarray) -> np.nd
     `chances[column, lane]` are the discrete conditionals. A real variable's slope counts `spreads` times.
     """
     layout, lanes = batch.structure.layout, batch.state.lanes
+    most = max(_SAMPLED_WORK // (layout.rows + sum(block.work for block in batch.structure.tabulated) + 1), 1)
+    chances, spreads = (np.broadcast_to(array, (len(array), lanes)) for array in (chances, spreads))
+    pieces = (_information(batch.take(run), chances[:, run], spreads[:, run]) for run in spans(lanes, most))
+    return sum(pieces, np.zeros((batch.structure.size, batch.structure.size)))
+
+
+def _information(batch: Batch, chances: np.ndarray, spreads: np.ndarray) -> np.ndarray:
+    layout, lanes = batch.structure.layout, batch.state.lanes
     weight, jacobian = batch.weight[layout.part], batch.structure.jacobian(batch.state)
     jacobian.data[~np.isfinite(jacobian.data)] = 0  # outside the support
     owner = np.repeat(np.arange(layout.discrete), layout.levels)
-    chances = np.broadcast_to(chances, (layout.columns, lanes))
     cells = (owner[:, None] * lanes + np.arange(lanes)).ravel()
     average = sparse.csr_array(
         (chances.ravel(), (cells, np.arange(cells.size))), (layout.discrete * lanes, jacobian.shape[0])
