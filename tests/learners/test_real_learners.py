@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import mrfdsl
 from mrfdsl.api.family import Family
-from mrfdsl.api.fitting import problem_of
+from  import problem_of
 from mrfdsl.inference.keys import Key
 from mrfdsl.learners import NCE, MomentMatching, Pseudolikelihood, ScoreMatching
 from mrfdsl.learners.starts import independent
