@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import mrfdsl
 from mrfdsl.api.family import Family
-from  import problem_of
+from mrfdsl.api.training_data import TrainingData
 from mrfdsl.inference.keys import Key
 from mrfdsl.learners import NCE, MomentMatching, Pseudolikelihood, ScoreMatching
 from mrfdsl.learners.starts import independent
@@ -53,7 +53,7 @@ def test_gradients_match_finite_differences(source, size, learner):
     )
     if isinstance(learner, MomentMatching):
         data["x"][:20, 0] = data["x"][10:13, 1] = np.nan
-    problem = problem_of(*Family.of(mrfdsl.parse(source, N=size).binding, data, {}), Key(0))
+    problem = TrainingData.of(*Family.of(mrfdsl.parse(source, N=size).binding, data, {})).problem(Key(0))
     theta = independent(problem, np.zeros(problem.size)) + 1e-3 * rng.normal(size=problem.size)
     loss, step = learner.loss(problem), 1e-6 * rng.normal(size=problem.size)
     value, gradient = loss(theta)
