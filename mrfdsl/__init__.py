@@ -10,7 +10,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from mrfdsl.errors import DataError, Error, FitError, ImpossibleError, LimitError, ModelError, OptionError
+from mrfdsl.errors import ClusterError, DataError, Error, FitError, ImpossibleError, LimitError, ModelError, OptionError
 
 if TYPE_CHECKING:
     from mrfdsl import learners
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "ClusterError",
     "DataError",
     "Distribution",
     "Error",
@@ -41,9 +42,7 @@ def __getattr__(name: str) -> Any:
     """The API loads on first use, so that `mrfdsl --help` need not wait for NumPy."""
     if name not in __all__:
         raise AttributeError(f"module 'mrfdsl' has no attribute '{name}'")
-    return (
-        import_module("mrfdsl.learners") if name == "learners" else getattr(import_module("mrfdsl.api"), name)
-    )
+    return import_module("mrfdsl.learners") if name == "learners" else getattr(import_module("mrfdsl.api"), name)
 
 
 def __dir__() -> list[str]:

@@ -32,6 +32,10 @@ class FitError(Error):
     """A fit diverged, or its result cannot answer the question."""
 
 
+class ClusterError(Error):
+    """A cluster cannot be reached, or has gone."""
+
+
 def listing(items: Iterable[object], most: int = 12) -> str:
     """`a, b, c`, cut short after `most` items."""
     texts = [str(item) for item in items]

@@ -1,16 +1,19 @@
-"""The threads and the memory that a job may use."""
+"""The threads, the memory and the cluster that a job may use."""
 
 import os
 import re
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache, cached_property
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 import psutil
+from threadpoolctl import ThreadpoolController
 
 from mrfdsl.errors import LimitError, OptionError
 
@@ -23,35 +26,42 @@ _ALWAYS_AFFORDABLE = 10**7
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _memory: ContextVar[int | None] = ContextVar("memory", default=None)
+_cluster: ContextVar[Any] = ContextVar("cluster", default=None)
 
 
 class _OneBlasThread:
     """Keeps BLAS's own threads out of the pool's way for as long as any job is running."""
 
     def __init__(self) -> None:
-        self._lock, self._jobs = threading.Lock(), 0
-        self._limit: Any = None
+        self._lock, self._jobs = threading.RLock(), 0
+        self._limits: list[Any] = []
 
-    @cached_property
-    def _libraries(self) -> Any:
-        import numpy  # noqa: F401  (its BLAS must be loaded to be found)
-        from threadpoolctl import ThreadpoolController
-
-        return ThreadpoolController()
+    def hold(self) -> None:
+        """NumPy and SciPy each bring a BLAS, which can be found only once it is loaded."""
+        with self._lock:
+            if self._jobs:
+                self._limits.append(_libraries("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
 
     def __enter__(self) -> None:
         with self._lock:
-            self._limit = self._limit if self._jobs else self._libraries.limit(limits=1, user_api="blas")
             self._jobs += 1
+            if self._jobs == 1:
+                self.hold()
 
     def __exit__(self, *_: Any) -> None:
         with self._lock:
             self._jobs -= 1
-            if not self._jobs:
-                self._limit.restore_original_limits()
+            while self._limits and not self._jobs:
+                self._limits.pop().restore_original_limits()
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+@cache
+def _libraries(with_scipy: bool) -> Any:
+    import_module("numpy")
+    return ThreadpoolController()
+
+
+ONE_BLAS_THREAD = _OneBlasThread()
 
 
 @contextmanager
@@ -62,11 +72,25 @@ def limits(threads: int | None = None, max_memory: int | str | None = None) -> I
     budget = _memory.get() if max_memory is None else _parse_size(max_memory)
     outer_threads, outer_memory = _threads.set(threads or _threads.get()), _memory.set(budget)
     try:
-        with _ONE_BLAS_THREAD:
+        with ONE_BLAS_THREAD:
             yield
     finally:
         _threads.reset(outer_threads)
         _memory.reset(outer_memory)
+
+
+@contextmanager
+def on_cluster(cluster: Any) -> Iterator[None]:
+    """Send the sums and the independent tasks inside to a `mrfdsl.cluster.Cluster`."""
+    outer = _cluster.set(cluster)
+    try:
+        yield
+    finally:
+        _cluster.reset(outer)
+
+
+def current_cluster() -> Any:
+    return _cluster.get()
 
 
 def memory_budget() -> int:
@@ -140,6 +164,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
         if not helper.cancel():
             helper.result()
     return [results[position] for position in range(len(results))]
+
+
+def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`parallel_map` for tasks that are long and independent, and so can go to a cluster if there is one."""
+    if (cluster := current_cluster()) is None:
+        return parallel_map(function, items)
+    shared = cluster.keep(lambda: function)
+    return cluster.gather([cluster.keep(lambda own, item: own(item), shared, item) for item in items])
 
 
 def spans(total: int, size: int) -> list[slice]:

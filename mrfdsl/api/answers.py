@@ -23,9 +23,7 @@ class Trust:
     @staticmethod
     def of(*answers: Any) -> Trust:
         """Of a result that rests on several `Expectation`s, `Draws` or other `Trust`s."""
-        errors = [
-            np.mean(error) for answer in answers if (error := getattr(answer, "std_error", None)) is not None
-        ]
+        errors = [np.mean(error) for answer in answers if (error := getattr(answer, "std_error", None)) is not None]
         inexact = [answer for answer in answers if not answer.exact]
         return Trust(
             " + ".join(dict.fromkeys(answer.method for answer in inexact or answers[:1])),

@@ -104,19 +104,14 @@ def _limit_cells(problem: Problem, unbounded: np.ndarray) -> int | None:
 def _saturated(problem: Problem) -> tuple[float, int] | None:
     """The summed log-likelihood and the free parameters of the model that fits every cell of the table."""
     batch, hidden = problem.batches[0], problem.hidden[0]
-    if problem.conditional or not batch.state.known[~hidden].all():
+    if problem.conditional or problem.streamed or not batch.state.known[~hidden].all():
         return None
     if problem.has_reals:
         return gaussian.saturated(batch)
     cells = prod(batch.structure.layout.levels[~hidden].tolist())
-    if (
-        constraints(batch.structure)
-        and not hidden.any()
-        and (junction := junction_engine(batch.freed(), np.inf))
-    ):
+    if constraints(batch.structure) and not hidden.any() and (junction := junction_engine(batch.freed(), np.inf)):
         allowed = [
-            np.where(table > -np.inf, 0, table)
-            for table in log_tables(batch.structure.at(np.zeros(problem.size)))
+            np.where(table > -np.inf, 0, table) for table in log_tables(batch.structure.at(np.zeros(problem.size)))
         ]
         cells = round(float(np.exp(min(junction.tree.log_z(allowed).item(), 700))))
     return float((batch.weight * np.log(batch.weight / problem.total)).sum()), cells - 1

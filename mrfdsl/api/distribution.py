@@ -50,9 +50,7 @@ class Distribution(Shown):
     @cached_property
     def params(self) -> dict[str, Any]:
         """Each parameter and learned table, shaped as declared. Over `pairs(S)` it is a symmetric matrix."""
-        return {
-            name: parameter.shown(self.theta) for name, parameter in self.family.compiled.parameters.items()
-        }
+        return {name: parameter.shown(self.theta) for name, parameter in self.family.compiled.parameters.items()}
 
     def at(self, **values: Any) -> Distribution:
         """The same model, with other values for some parameters."""
@@ -61,8 +59,7 @@ class Distribution(Shown):
             if name not in compiled.parameters:
                 known = compiled.parameters
                 raise OptionError(
-                    f"The model has no parameter '{name}'. "
-                    f"It has {listing(known) or 'none'}.{suggestion(name, known)}"
+                    f"The model has no parameter '{name}'. It has {listing(known) or 'none'}.{suggestion(name, known)}"
                 )
             theta[compiled.parameters[name].span] = compiled.entries(name, numbers(name, value))
         return Distribution(self.family, theta, self.rates)
@@ -101,9 +98,7 @@ class Distribution(Shown):
 
         compiled = self.family.compiled
         starts = {
-            name: self.theta[p.span].reshape(p.shape)
-            for name, p in compiled.parameters.items()
-            if p.keys is None
+            name: self.theta[p.span].reshape(p.shape) for name, p in compiled.parameters.items() if p.keys is None
         }
         return Model(replace(compiled.binding, settings={**compiled.binding.settings, **starts}))
 
@@ -123,11 +118,7 @@ class Distribution(Shown):
 
     @limited
     def joint(
-        self,
-        variables: str | Sequence[str],
-        given: Mapping[str, Any] | None = None,
-        data: Any = None,
-        **options: Any,
+        self, variables: str | Sequence[str], given: Mapping[str, Any] | None = None, data: Any = None, **options: Any
     ) -> Findings:
         """The probability of each tuple of labels of a few variables."""
         return self._question(given, data, options).joint(_names(variables))
@@ -170,9 +161,7 @@ class Distribution(Shown):
         return matrix if sparse else dense(matrix)
 
     @limited
-    def covariance(
-        self, given: Mapping[str, Any] | None = None, data: Any = None, **options: Any
-    ) -> np.ndarray:
+    def covariance(self, given: Mapping[str, Any] | None = None, data: Any = None, **options: Any) -> np.ndarray:
         """The inverse of `precision`. For the variances alone, `marginals` needs no dense matrix."""
         scaled, scale = unit_diagonal(self.precision(given, data, True, **options))
         return np.linalg.inv(dense(scaled)) * scale * scale[:, None]
@@ -222,12 +211,7 @@ class Distribution(Shown):
 
     @limited
     def predict(
-        self,
-        data: Any,
-        target: str | Sequence[str] = (),
-        proba: bool = False,
-        decode: str = "joint",
-        **options: Any,
+        self, data: Any, target: str | Sequence[str] = (), proba: bool = False, decode: str = "joint", **options: Any
     ) -> Any:
         """The data in the form that it came in, with its absent cells, and the `target`, filled in."""
         return self.prediction(data, target, decode, **options).filled(proba)
@@ -238,9 +222,7 @@ class Distribution(Shown):
         return self.prediction(data, target, **options).probabilities()
 
     @limited
-    def evaluate(
-        self, data: Any, target: str | Sequence[str], decode: str = "joint", **options: Any
-    ) -> dict[str, Any]:
+    def evaluate(self, data: Any, target: str | Sequence[str], decode: str = "joint", **options: Any) -> dict[str, Any]:
         """Hide `target`, predict it, and report how well: the keys of `mrfdsl predict --target --json`."""
         return self.prediction(data, target, decode, **options).evaluation()
 
@@ -311,21 +293,11 @@ class Distribution(Shown):
 
             def find() -> Expectation:
                 return methods.expect(
-                    structure.at(self._theta_for(structure)),
-                    blank,
-                    Want.LOG_Z,
-                    self._rated(method, structure),
+                    structure.at(self._theta_for(structure)), blank, Want.LOG_Z, self._rated(method, structure)
                 )
 
-            lasting = (
-                not self.family.compiled.binding.conditional
-                and not self.family.compiled.binding.schema.open_sets
-            )
-            return (
-                self._normalisers(tuple(sorted(take(options, METHOD_OPTIONS).items())), find)
-                if lasting
-                else find()
-            )
+            lasting = not self.family.compiled.binding.conditional and not self.family.compiled.binding.schema.open_sets
+            return self._normalisers(tuple(sorted(take(options, METHOD_OPTIONS).items())), find) if lasting else find()
 
         return Scores(self.family.read(data, options), self.theta, method, normaliser)
 

@@ -37,11 +37,12 @@ def from_uai(path: Path) -> Binding:
     lines, settings = [f"var x[{len(model.levels)}]: levels"], dict[str, Setting]()
     for k, (shape, factors) in enumerate(by_shape.items(), 1):
         indices = [f"i{place}" for place in range(len(shape))]
-        scope = [f"x[{index}]" for index in indices]
+        refs = [f"x[{index}]" for index in indices]
+        loop, weight = f"for {', '.join(['f', *indices])} in Scope{k}", f"weight{k}[{', '.join(['f', *refs])}]"
         lines += [
             f"set Scope{k}",
             f"const weight{k}[{', '.join(map(str, (len(factors), *shape)))}]",
-            f"clique factor{k} ({', '.join(scope) or 'x[0]'}) for {', '.join(['f', *indices])} in Scope{k}: log(weight{k}[{', '.join(['f', *scope])}])",
+            f"clique factor{k} ({', '.join(refs) or 'x[0]'}) {loop}: log({weight})",
         ]
         numbered = np.array([[number, *members] for number, (members, _) in enumerate(factors)])
         settings[f"Scope{k}"] = Set((Alphabet(np.arange(numbered.max() + 1)),) * numbered.shape[1], numbered)
@@ -55,9 +56,7 @@ def clique_tables(compiled: Compiled, ground: Ground, theta: np.ndarray) -> dict
     structure = compiled.structure(ground, plain=True)
     blocks = [block for block in structure.tabulated if block.shape and not block.gain]
     require_memory(
-        sum(len(b.which) * (400 + 8 * b.map.shape[1]) for b in blocks),
-        "These tables",
-        "Read `params` instead",
+        sum(len(b.which) * (400 + 8 * b.map.shape[1]) for b in blocks), "These tables", "Read `params` instead"
     )
     found: dict[frozenset[int], tuple[list[int], Any]] = {}
     for block, tables in zip(blocks, structure.at(theta).tables(blocks), strict=True):
@@ -71,13 +70,13 @@ def clique_tables(compiled: Compiled, ground: Ground, theta: np.ndarray) -> dict
 
 
 def table_cells(ground: Ground, tables: Mapping[tuple[str, ...], np.ndarray]) -> Columns:
-    cliques, cells = [], []
+    cliques, cells = list[str](), list[str]()
     for scope in tables:
         labels = [[f"{name}={label}" for label in ground.labels(ground.numbers[name])] for name in scope]
         cells += map(":".join, product(*labels))
         cliques += [":".join(scope)] * (len(cells) - len(cliques))
     values = np.concatenate([np.empty(0), *(table.ravel() for table in tables.values())])
-    return Columns(clique=np.array(cliques, object), cell=np.array(cells, object), log_potential=values)
+    return Columns(clique=np.array(cliques, np.object_), cell=np.array(cells, np.object_), log_potential=values)
 
 
 def read_evidence(path: Path, ground: Ground) -> dict[str, Any]:
@@ -97,9 +96,7 @@ def uai_results(answer: Mapping[str, Any]) -> str:
         uai.format_mar([np.array(list(own.values())) for own in marginals.values()]),
     ]
     if "map" in answer:
-        parts.append(
-            uai.format_mpe([list(marginals[name]).index(label) for name, label in answer["map"].items()])
-        )
+        parts.append(uai.format_mpe([list(marginals[name]).index(label) for name, label in answer["map"].items()]))
     return "\n".join(part.rstrip() for part in parts)
 
 
@@ -119,14 +116,9 @@ def _write_uai(path: Path, ground: Ground, structure: Structure, theta: np.ndarr
             "A UAI file holds only discrete variables, and this model has real ones. Export a .graphml file instead."
         )
     scopes, weights = [], []
-    for block, tables in zip(
-        structure.tabulated, structure.at(theta).tables(structure.tabulated), strict=True
-    ):
+    for block, tables in zip(structure.tabulated, structure.at(theta).tables(structure.tabulated), strict=True):
         # A weight past the range of a float is written as several factors, whose product it is.
-        copies = (
-            np.abs(np.where(np.isfinite(tables), tables, 0)).reshape(len(tables), -1).max(1) // _LARGEST_LOG
-            + 1
-        )
+        copies = np.abs(np.where(np.isfinite(tables), tables, 0)).reshape(len(tables), -1).max(1) // _LARGEST_LOG + 1
         roots = np.exp(tables.T / copies).T
         for scope, which in zip(block.scopes.tolist(), block.which.tolist(), strict=True):
             scopes += [tuple(scope)] * int(copies[which])

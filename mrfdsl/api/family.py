@@ -38,6 +38,11 @@ class Examples:
     def weights(self) -> np.ndarray:
         return self.reading.observations.weights if self.reading else np.ones(1)
 
+    @property
+    def conditional(self) -> bool:
+        """Whether the examples stand side by side, each with its own Z."""
+        return self.shards[0].ground.binding.conditional
+
     def by_example(self, values: list[np.ndarray]) -> np.ndarray:
         """One array in the order of the data, from each shard's `[part, lane]`."""
         joined = np.empty(self.count)
@@ -65,9 +70,7 @@ class Family:
     training: Examples | None = None  # what it was compiled with, where the structure depends on that
 
     @staticmethod
-    def of(
-        binding: Binding, data: Any, options: Mapping[str, Any], optional: bool = False
-    ) -> tuple[Family, Examples]:
+    def of(binding: Binding, data: Any, options: Mapping[str, Any], optional: bool = False) -> tuple[Family, Examples]:
         chosen, reading = DataOptions(**take(options, DATA_OPTIONS)), None
         if data is not None:
             reading = read(
@@ -91,13 +94,7 @@ class Family:
             return self.training or Examples(None, [self.compiled.generic])
         chosen = DataOptions(**take(options, DATA_OPTIONS))
         reading = read(
-            data,
-            binding.schema,
-            chosen,
-            binding.vocabulary,
-            self.reading_options,
-            optional=optional,
-            target=target,
+            data, binding.schema, chosen, binding.vocabulary, self.reading_options, optional=optional, target=target
         )
         return Examples(reading, self.compiled.shards(reading.observations))
 
@@ -159,9 +156,7 @@ class Family:
         refuse_others(options, *DATA_OPTIONS)
         batches = [shard.batch for shard in self.read(data, options).shards]
         if not all(batch.state.complete for batch in batches):
-            raise DataError(
-                "f(x) needs every variable, and some are hidden or missing here. Use drop_incomplete=True."
-            )
+            raise DataError("f(x) needs every variable, and some are hidden or missing here. Use drop_incomplete=True.")
         sums = (batch.structure.statistics(batch.state, batch.weight) for batch in batches)
         return sum(sums, np.zeros(self.compiled.size)) / sum(batch.total for batch in batches)
 

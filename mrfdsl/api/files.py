@@ -22,10 +22,7 @@ def read_text(path: Path) -> str:
 def require_writable(path: Path, inputs: Iterable[Any] = ()) -> None:
     """Refuse before any work is done, rather than after it."""
     if any(
-        isinstance(other, str | os.PathLike)
-        and path.exists()
-        and os.path.exists(other)
-        and path.samefile(other)
+        isinstance(other, str | os.PathLike) and path.exists() and os.path.exists(other) and path.samefile(other)
         for other in inputs
     ):
         raise OptionError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
@@ -48,9 +45,7 @@ def replacing(path: Path, mode: str = "wb") -> Iterator[IO[Any]]:
                 os.fsync(stream.fileno())
         os.replace(draft, target)
     except OSError as error:
-        raise DataError(
-            f"Cannot write {path}: {error.strerror}. Make room, or choose another place."
-        ) from None
+        raise DataError(f"Cannot write {path}: {error.strerror}. Make room, or choose another place.") from None
     finally:
         if not device:
             draft.unlink(missing_ok=True)

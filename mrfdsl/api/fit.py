@@ -22,9 +22,7 @@ class Fit(Judged, Distribution):
 
     record: Mapping[str, Any] = field(default_factory=dict)  # the keys of `mrfdsl fit --json`
     history: list[dict[str, Any]] = field(default_factory=list)
-    findings: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # what was worked out from the data, which is not kept
+    findings: Mapping[str, Any] = field(default_factory=dict)  # what was worked out from the data, which is not kept
     memory: Mapping[str, np.ndarray] | None = None  # of an unfinished fit: what resuming needs
 
     def __getattr__(self, name: str) -> Any:
@@ -42,15 +40,11 @@ class Fit(Judged, Distribution):
         """`name`, `estimate` and `std_error`; after a bootstrap, the 95% interval `lower` to `upper` too."""
         columns = super().estimates(most)
         if columns is not None:
-            columns.update(
-                {k: self.findings[k] for k in ("std_error", "lower", "upper") if k in self.findings}
-            )
+            columns.update({k: self.findings[k] for k in ("std_error", "lower", "upper") if k in self.findings})
         return columns
 
     def summary(self) -> str:
-        return fit_summary(
-            self.family.compiled.binding.program.source.name, self.record, self.estimates(most=40)
-        )
+        return fit_summary(self.family.compiled.binding.program.source.name, self.record, self.estimates(most=40))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         from mrfdsl.api import storage

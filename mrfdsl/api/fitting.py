@@ -15,13 +15,15 @@ import numpy as np
 
 from mrfdsl.api import storage
 from mrfdsl.api.assessment import assess
-from mrfdsl.api.family import Examples, Family
+from mrfdsl.api.family import Family
 from mrfdsl.api.files import require_writable
 from mrfdsl.api.fit import Fit, Interrupted
 from mrfdsl.api.options import DATA_OPTIONS, chosen_seed, take
-from mrfdsl.api.scoring import require_possible
-from mrfdsl.compiler.compilation import Shard
+from mrfdsl.api.streaming import stream
+from mrfdsl.api.training_data import Tally, TrainingData
 from mrfdsl.compiler.effects import group_dimensions
+from mrfdsl.data import DataOptions
+from mrfdsl.data.chunks import pieces
 from mrfdsl.errors import OptionError
 from mrfdsl.graph.binding import Binding
 from mrfdsl.inference.keys import Key
@@ -30,7 +32,6 @@ from mrfdsl.learners.automatic import choose
 from mrfdsl.learners.criteria import EBIC, CrossValidation, HeldOut
 from mrfdsl.learners.geometry import Rates
 from mrfdsl.learners.path import PenaltyPath
-from mrfdsl.learners.problem import merged
 from mrfdsl.learners.training import Run, train
 from mrfdsl.learners.validation import held_out_score
 from mrfdsl.report.progress import progress_bar
@@ -60,9 +61,7 @@ class Job:
         if count is not None and (not isinstance(count, int | np.integer) or count < 0 or count == 1):
             raise OptionError(f"--bootstrap takes a whole number of replicates, at least 2, not {count!r}.")
         if self.statistics is not None and (count or self.select == "cv"):
-            raise OptionError(
-                "The bootstrap and cross-validation need examples, and moments have none. Pass data."
-            )
+            raise OptionError("The bootstrap and cross-validation need examples, and moments have none. Pass data.")
 
 
 _JOB_OPTIONS = tuple(field.name for field in fields(Job))
@@ -77,9 +76,9 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
         require_writable(Path(job.checkpoint), [data, job.validate, binding.program.source.name])
     before, chosen, why = _earlier(job), _learner(learner, own), "it was asked for"
     seed = chosen_seed(before.record["seed"] if before and job.seed is None else job.seed)
-    family, examples = Family.of(binding, data, options)
-    require_possible(examples, family.compiled.start)
-    problem = problem_of(family, examples, Key(seed), job)
+    training = _training_data(binding, data, options, job)
+    family, problem = training.family, training.problem(Key(seed))
+    problem = problem if job.statistics is None else _with_moments(problem, family, job)
     if chosen is None:
         name, why = choose(problem)
         chosen = registry.create(name, own)
@@ -87,22 +86,17 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
         "learner": chosen.name,
         "options": _options(chosen),
         "seed": seed,
-        "data": fingerprint(examples),
+        "data": training.tally.fingerprint,
         "model": _model_print(family, job),
     }
-    held = _held_out(family, problem, job)
+    held = None if job.validate is None else TrainingData.of(family, family.read(job.validate, {})).problem(problem.key)
     path = _path(family, problem, chosen, job, held)
     run = _resumed(before, identity) if before else Run(Step(family.compiled.start))
-    rates = (
-        None if problem.conditional or problem.statistics is not None else Rates.of(problem.batches[0]).shares
-    )
+    rates = None if problem.conditional or problem.statistics is not None else Rates.of(problem.batches[0]).shares
 
     def as_fit(run: Run) -> Fit:
         record: dict[str, Any] = (
-            identity
-            | {"why": why}
-            | _outcome(run, problem, examples)
-            | {"seconds": time.perf_counter() - began}
+            identity | {"why": why} | _outcome(run, problem, training.tally) | {"seconds": time.perf_counter() - began}
         )
         memory = None if run.finished else {**run.step.memory, "latest": run.step.theta}
         findings: dict[str, Any] = {key: record.pop(key) for key in ("path", "floors") if key in record}
@@ -128,9 +122,7 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
     raise Interrupted(result)
 
 
-def _path(
-    family: Family, problem: Problem, learner: Learner, job: Job, held: Problem | None
-) -> PenaltyPath | None:
+def _path(family: Family, problem: Problem, learner: Learner, job: Job, held: Problem | None) -> PenaltyPath | None:
     """The search for the strength of the `auto` penalties, if there are any."""
     charges = problem.penalty.automatic
     if not charges:
@@ -149,10 +141,8 @@ def _path(
         return PenaltyPath(learner, EBIC(learner, problem, family.compiled.start, dimensions))
     if held:
         return PenaltyPath(learner, HeldOut(held))
-    if problem.statistics is not None:
-        raise OptionError(
-            "Cross-validation needs examples, and moments have none. Use select='ebic' or validate=."
-        )
+    if problem.statistics is not None or problem.streamed:
+        raise OptionError("Cross-validation needs the examples in memory. Use --select ebic or --validate.")
     return PenaltyPath(learner, CrossValidation.of(learner, problem))
 
 
@@ -162,8 +152,7 @@ def _learner(learner: str | Learner, options: Mapping[str, Any]) -> Learner | No
         return None if learner == registry.AUTO else registry.create(learner, options)
     if options:
         raise OptionError(
-            f"'{next(iter(options))}' is not an option of a fit. "
-            "Give a learner's options to the learner itself."
+            f"'{next(iter(options))}' is not an option of a fit. Give a learner's options to the learner itself."
         )
     return registry.checked(learner)
 
@@ -173,58 +162,35 @@ def _options(learner: Any) -> dict[str, Any]:
     return {name: value for name, value in given.items() if isinstance(value, int | float | str | None)}
 
 
-def problem_of(family: Family, examples: Examples, key: Key, job: Job | None = None) -> Problem:
-    compiled, conditional = family.compiled, examples.shards[0].ground.binding.conditional
-    batches = tuple(merged(shard.batch) for shard in examples.shards)
-    arrays = tuple(parameter.span for parameter in compiled.parameters.values() if parameter.size)
-    problem = Problem(
-        batches, tuple(map(_hidden, examples.shards)), compiled.penalty, arrays, key, conditional
-    )
-    if (examples.weights % 1).any():
-        problem = replace(problem, unmerged=tuple(shard.batch for shard in examples.shards))
-    if job is None or job.statistics is None:
-        return problem
-    moments = np.asarray(
-        [job.statistics[name] for name in family.features]
-        if isinstance(job.statistics, Mapping) and set(job.statistics) == set(family.features)
-        else job.statistics
-    )
-    if (
-        moments.shape != (problem.size,)
-        or moments.dtype.kind not in "iuf"
-        or not np.isfinite(moments).all()
-        or not job.n > 0
-    ):
+def _training_data(binding: Binding, data: Any, options: Mapping[str, Any], job: Job) -> TrainingData:
+    reading = DataOptions(**take(options, DATA_OPTIONS))
+    chunks = pieces(data, binding.schema, reading)
+    found = stream(binding, chunks, reading) if chunks else TrainingData.of(*Family.of(binding, data, options))
+    if found.streamed and (job.bootstrap or job.select == "cv"):
+        raise OptionError(
+            "The bootstrap and cross-validation need the data in memory, and it comes in chunks. Use a sample of it."
+        )
+    return found
+
+
+def _with_moments(problem: Problem, family: Family, job: Job) -> Problem:
+    """The problem in which `job.statistics` stand for the examples."""
+    named = isinstance(job.statistics, Mapping) and set(job.statistics) == set(family.features)
+    moments = np.asarray([job.statistics[name] for name in family.features] if named else job.statistics)
+    numbers = moments.shape == (problem.size,) and moments.dtype.kind in "iuf" and np.isfinite(moments).all()
+    if not numbers or not job.n > 0:
         raise OptionError(
             f"`statistics` takes {problem.size:,} finite means, in the order of `family.features`, "
             "and `n` a count above 0."
         )
-    if conditional or problem.has_hidden:
+    if problem.conditional or problem.has_hidden:
         raise OptionError("Moments alone cannot fit a model with inputs or hidden variables. Pass data.")
-    return replace(
-        problem,
-        batches=(replace(batches[0].freed(), weight=np.full((1, 1), float(job.n))),),
-        statistics=moments.astype(float),
-    )
+    blank = replace(problem.batches[0].freed(), weight=np.full((1, 1), float(job.n)))
+    return replace(problem, batches=(blank,), statistics=moments.astype(float))
 
 
-def _hidden(shard: Shard) -> np.ndarray:
-    arrays = shard.ground.arrays.values()
-    return np.repeat(
-        [placed.hidden for placed in arrays], [placed.span.stop - placed.span.start for placed in arrays]
-    ).astype(bool)
-
-
-def _held_out(family: Family, problem: Problem, job: Job) -> Problem | None:
-    if job.validate is None:
-        return None
-    examples = family.read(job.validate, {})
-    require_possible(examples, family.compiled.start)
-    return problem_of(family, examples, problem.key)
-
-
-def _outcome(run: Run, problem: Problem, examples: Examples) -> dict[str, Any]:
-    step, reading = run.step, examples.reading
+def _outcome(run: Run, problem: Problem, tally: Tally) -> dict[str, Any]:
+    step = run.step
     kept = max(
         (entry for entry in reversed(run.history) if "validation" in entry),
         key=lambda entry: entry["validation"],
@@ -243,42 +209,29 @@ def _outcome(run: Run, problem: Problem, examples: Examples) -> dict[str, Any]:
         "objective": kept["objective"] if kept else step.objective,
         "gradient_norm": step.gradient_norm,
         "examples": int(problem.total) if problem.total.is_integer() else problem.total,
-        "rows": examples.count if reading else 0,
-        "incomplete_rows": reading.incomplete_rows if reading else 0,
-        "missing_cells": reading.missing_cells if reading else 0,
+        "rows": tally.rows,
+        "incomplete_rows": tally.incomplete_rows,
+        "missing_cells": tally.missing_cells,
         "features": problem.size,
         **({"validation": kept["validation"], "kept_iteration": kept["iteration"]} if kept else {}),
         **step.details,
-        "notes": list(reading.notes) if reading else [],
+        "notes": list(tally.notes),
         "warnings": warnings,
     }
-
-
-def fingerprint(examples: Examples) -> str:
-    """The same for the same examples of the same variables, so that fits can be compared and resumed."""
-    digest = hashlib.blake2b(examples.weights.tobytes(), digest_size=12)
-    for values in examples.reading.observations.values.values() if examples.reading else ():
-        digest.update(np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.data).data)
-    return digest.hexdigest()
 
 
 def _model_print(family: Family, job: Job) -> str:
     compiled = family.compiled
     strengths = [charge.strength for charge in compiled.penalty.charges]
     return hashlib.blake2b(
-        f"{compiled.binding.program.cliques}{compiled.size}{strengths}{job.select or ''}".encode(),
-        digest_size=12,
+        f"{compiled.binding.program.cliques}{compiled.size}{strengths}{job.select or ''}".encode(), digest_size=12
     ).hexdigest()
 
 
 def _earlier(job: Job) -> Fit | None:
     if job.resume is True:
-        return (
-            storage.load(Path(job.checkpoint)) if job.checkpoint and Path(job.checkpoint).exists() else None
-        )
-    return (
-        job.resume if isinstance(job.resume, Fit) else storage.load(Path(job.resume)) if job.resume else None
-    )
+        return storage.load(Path(job.checkpoint)) if job.checkpoint and Path(job.checkpoint).exists() else None
+    return job.resume if isinstance(job.resume, Fit) else storage.load(Path(job.resume)) if job.resume else None
 
 
 def _resumed(before: Fit, identity: Mapping[str, Any]) -> Run:

@@ -32,9 +32,7 @@ class Judgement(Trusted, Columns):
 def fitted(view: View) -> Judgement:
     """expected = n p(cell), hidden variables summed out; residual = (observed − expected) / √expected."""
     if view.binding.conditional:
-        raise OptionError(
-            "A model with inputs or rows has no single table of counts. Plot its moments instead."
-        )
+        raise OptionError("A model with inputs or rows has no single table of counts. Plot its moments instead.")
     ground, shape = view.ground, observed.table_shape(view.ground)
     if shape is None:
         raise LimitError(
@@ -43,9 +41,7 @@ def fitted(view: View) -> Judgement:
         )
     table = _kept(view, "table")
     if table is None:
-        raise DataError(
-            "A fitted table needs complete rows. Pass the data, with --drop-incomplete if it has gaps."
-        )
+        raise DataError("A fitted table needs complete rows. Pass the data, with --drop-incomplete if it has gaps.")
     variables, structure = observed.visible(ground).tolist(), view.structure
     joint, answer = methods.joint(view.at(structure), structure.layout.blank(), variables, view.method)
     counts = np.bincount(table["cells"], table["counts"], joint.size)
@@ -73,9 +69,7 @@ def _kept(view: View, key: str) -> Any:
 
 
 def _examples(view: View) -> Examples:
-    if view.examples.reading is None or all(
-        not shard.batch.state.known.any() for shard in view.examples.shards
-    ):
+    if view.examples.reading is None or all(not shard.batch.state.known.any() for shard in view.examples.shards):
         raise DataError("This needs the values of the variables, and none are at hand. Pass the data.")
     return view.examples
 
@@ -107,9 +101,7 @@ def _moments(view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def _mean(view: View, batches: Sequence[Batch]) -> np.ndarray:
     """The mean of E[f | known cells]."""
-    found: list[Any] = [
-        methods.expect(view.at(b.structure), b, Want.STATISTICS, view.method) for b in batches
-    ]
+    found: list[Any] = [methods.expect(view.at(b.structure), b, Want.STATISTICS, view.method) for b in batches]
     view.answers.extend(found)
     return np.sum([answer.statistics for answer in found], 0, float) / sum(b.total for b in batches)
 
@@ -124,8 +116,7 @@ def feature_names(view: View, features: np.ndarray) -> np.ndarray:
 
 def _product_name(view: View, terms: np.ndarray) -> str:
     return ":".join(
-        view.ground.names[variable]
-        + (f"={labels[level]}" if (labels := view.ground.labels(variable)) else "")
+        view.ground.names[variable] + (f"={labels[level]}" if (labels := view.ground.labels(variable)) else "")
         for variable, level in terms.tolist()
         if variable >= 0
     )
@@ -174,9 +165,7 @@ def _likelihood_fit(given: Any) -> tuple[str, Fit]:
     is_file = isinstance(given, str | os.PathLike)
     fit = load(given) if is_file else given
     if not isinstance(fit, Fit):
-        raise OptionError(
-            f"{given if is_file else type(given).__name__} is not a fit. Compare what `fit` gave."
-        )
+        raise OptionError(f"{given if is_file else type(given).__name__} is not a fit. Compare what `fit` gave.")
     name = str(given) if is_file else fit.family.compiled.binding.program.source.name
     if fit.record.get("log_likelihood") is None or "signature" not in fit.findings:
         raise OptionError(
@@ -191,6 +180,4 @@ def _as_float(value: float | None) -> float:
 
 
 def _whole(values: np.ndarray) -> np.ndarray:
-    return np.array(
-        [None if v != v else int(v) if v < 2**53 and v % 1 == 0 else v for v in values.tolist()], object
-    )
+    return np.array([None if v != v else int(v) if v < 2**53 and v % 1 == 0 else v for v in values.tolist()], object)

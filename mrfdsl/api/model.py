@@ -77,9 +77,7 @@ class Model:
             if name in declarations and not isinstance(declarations[name], ParamDecl)
         }
         family = family or (self.set(**fixed) if fixed else self)._family
-        return Distribution(family, family.compiled.start).at(
-            **{n: v for n, v in values.items() if n not in fixed}
-        )
+        return Distribution(family, family.compiled.start).at(**{n: v for n, v in values.items() if n not in fixed})
 
     @limited
     def fit(self, data: Any = None, learner: str | Learner = "auto", **options: Any) -> Fit:
@@ -88,19 +86,13 @@ class Model:
 
     @limited
     def plot(
-        self,
-        kind: str | None = None,
-        path: str | os.PathLike[str] | None = None,
-        data: Any = None,
-        **options: Any,
+        self, kind: str | None = None, path: str | os.PathLike[str] | None = None, data: Any = None, **options: Any
     ) -> Figure:
         """As `Distribution.plot`. The graph of a model that needs data, and has none, is its template."""
         from mrfdsl.api import pictures
 
         if self.binding.needs_data and data is None and kind in (None, "graph"):
-            return pictures.written(
-                lambda: pictures.graph(self.binding), path, [self.binding.program.source.name]
-            )
+            return pictures.written(lambda: pictures.graph(self.binding), path, [self.binding.program.source.name])
         family = self.compile(data, optional=True, **take(options, DATA_OPTIONS))
         return self.at(family).plot(kind, path, data, **options)
 

@@ -13,7 +13,8 @@ from mrfdsl.api.family import Family
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
 from mrfdsl.graph.grounding import Ground
-from mrfdsl.learners.problem import Problem, cut
+from mrfdsl.learners.problem import Problem
+from mrfdsl.learners.sums import cut
 
 MOST_CELLS = 2**17  # of a fitted table
 MOST_MOMENTS = 5000
@@ -30,6 +31,8 @@ def observed_findings(family: Family, problem: Problem, comparable: bool = True)
             "signature": float(zlib.crc32(problem.statistics.tobytes()) * problem.total),
         }
     found: dict[str, Any] = {}
+    if problem.streamed:
+        return found
     if comparable:
         grounds = [shard.ground for shard in family.read(None, {}).shards]
         found["signature"] = sum(map(_signature, grounds, problem.batches))

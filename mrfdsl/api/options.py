@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from functools import wraps
 from numbers import Integral
 from typing import Any, TypeVar
 
+from mrfdsl.cluster import connected
 from mrfdsl.data import DataOptions
 from mrfdsl.errors import OptionError, listing, suggestion
-from mrfdsl.resources import limits
+from mrfdsl.resources import limits, on_cluster
 
 Result = TypeVar("Result")
 
@@ -19,14 +21,23 @@ DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 METHOD_OPTIONS = ("method", "seed", "sweeps", "chains", "steps", "damping", "max_iter", "tol")
 
 
+@contextmanager
+def resources(threads: int | None = None, max_memory: Any = None, cluster: Any = None) -> Iterator[None]:
+    with ExitStack() as stack:
+        stack.enter_context(limits(threads, max_memory))
+        if cluster is not None:
+            stack.enter_context(on_cluster(stack.enter_context(connected(cluster))))
+        yield
+
+
 def limited(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Let `function` take `threads` and `max_memory`."""
+    """Let `function` take `threads`, `max_memory` and `cluster`."""
 
     @wraps(function)
     def within_limits(
-        *arguments: Any, threads: int | None = None, max_memory: Any = None, **options: Any
+        *arguments: Any, threads: Any = None, max_memory: Any = None, cluster: Any = None, **options: Any
     ) -> Result:
-        with limits(threads, max_memory):
+        with resources(threads, max_memory, cluster):
             return function(*arguments, **options)
 
     return within_limits

@@ -46,9 +46,7 @@ def report(view: View, path: str | os.PathLike[str]) -> None:
 
     sections = [
         Section("Summary", text=fit.summary()),
-        Section(
-            "Model", formula(view.binding), view.binding.program.source.text, section("", "graph").figures
-        ),
+        Section("Model", formula(view.binding), view.binding.program.source.text, section("", "graph").figures),
         section("Interactions", "network", "weights", table=lambda: view.edges(False)),
         section("Goodness of fit", "moments", table=lambda: _worst_cells(view)),
         section("Training", "training", *["path"] * ("path" in fit.findings)),

@@ -35,9 +35,7 @@ _SMALLEST_SQUARE = 36  # below this, a square number of variables is more likely
 
 def plot(view: View, kind: str | None, path: str | os.PathLike[str] | None, apc: bool = False) -> Figure:
     if kind is not None and kind not in KINDS:
-        raise OptionError(
-            f"There is no plot '{kind}'. The kinds are {listing(KINDS)}.{suggestion(kind, KINDS)}"
-        )
+        raise OptionError(f"There is no plot '{kind}'. The kinds are {listing(KINDS)}.{suggestion(kind, KINDS)}")
     if apc and kind not in (None, "network", "weights"):
         raise OptionError("--apc corrects edges, so it goes with the plots network and weights.")
     drawings: dict[str, Callable[[], Figure]] = {
@@ -65,9 +63,7 @@ def written(draw: Callable[[], Figure], path: str | os.PathLike[str] | None, inp
         return draw()
     path = Path(path)
     if (form := path.suffix.lower()[1:]) not in canvas.FORMATS:
-        raise OptionError(
-            f"Cannot tell a format from '{path.name}'. End the name in one of {listing(canvas.FORMATS)}."
-        )
+        raise OptionError(f"Cannot tell a format from '{path.name}'. End the name in one of {listing(canvas.FORMATS)}.")
     require_writable(path, inputs)
     figure = draw()
     with replacing(path) as stream:
@@ -170,9 +166,7 @@ def _contacts(view: View, apc: bool) -> list[images.Panel]:
         return []
     if rows.max() >= columns.min() or len(view.ground.arrays) != 2 or len(pairs) == 1:
         rows = columns = np.arange(len(labels))
-    return [
-        images.Matrix(title, values[np.ix_(rows, columns)], labels[rows].tolist(), labels[columns].tolist())
-    ]
+    return [images.Matrix(title, values[np.ix_(rows, columns)], labels[rows].tolist(), labels[columns].tolist())]
 
 
 def _training(view: View) -> Figure:

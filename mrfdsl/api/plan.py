@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mrfdsl.api.family import Examples, Family
-from mrfdsl.api.fitting import problem_of
+from mrfdsl.api.training_data import TrainingData
 from mrfdsl.compiler.compilation import BYTES_PER_PARAMETER
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import State
@@ -22,7 +22,7 @@ def describe(family: Family, examples: Examples) -> dict[str, Any]:
     """The keys of `mrfdsl compile --json`."""
     grounds, batches = [shard.ground for shard in examples.shards], [shard.batch for shard in examples.shards]
     variables, (free, exact) = sum(ground.count for ground in grounds), family.freedom
-    problem = problem_of(family, examples, Key(0))
+    problem = TrainingData.of(family, examples).problem(Key(0))
     if examples.reading is None:
         state, hidden = batches[0].state, problem.hidden[0][:, None]
         seen = State((state.codes * hidden[: len(state.codes)]), state.reals.copy())
@@ -41,9 +41,7 @@ def describe(family: Family, examples: Examples) -> dict[str, Any]:
             name: sum(int(g.arrays[name].starts[-1] - g.arrays[name].starts[0]) for g in grounds)
             for name in grounds[0].arrays
         },
-        "statements": {
-            s.name: sum(len(g.cliques[k].scopes) for g in grounds) for k, s in enumerate(statements)
-        },
+        "statements": {s.name: sum(len(g.cliques[k].scopes) for g in grounds) for k, s in enumerate(statements)},
         "formula": str(family.formula),
         "blankets": views.blankets(family.ground) if variables <= MOST_BLANKETS else None,
         "plan": {

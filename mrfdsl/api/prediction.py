@@ -61,8 +61,7 @@ class Prediction:
         for shard, mask in zip(self.examples.shards, self._targeted, strict=True):
             codes, reals = shard.batch.state.codes, shard.batch.state.reals
             state = State(
-                np.where(mask[: len(codes), None], FREE, codes),
-                np.where(mask[len(codes) :, None], np.nan, reals),
+                np.where(mask[: len(codes), None], FREE, codes), np.where(mask[len(codes) :, None], np.nan, reals)
             )
             shards.append(replace(shard, batch=replace(shard.batch, state=state)))
         examples = replace(self.examples, shards=shards)
@@ -104,9 +103,7 @@ class Prediction:
             if domains is None:
                 assert found.moments is not None
                 each.append(
-                    found.moments[:, span.start - layout.discrete : span.stop - layout.discrete].transpose(
-                        1, 2, 0
-                    )
+                    found.moments[:, span.start - layout.discrete : span.stop - layout.discrete].transpose(1, 2, 0)
                 )
                 continue
             table = domains.table[shard.ground.domain[span]]
@@ -153,8 +150,7 @@ class Prediction:
     def _columns(self, array: Array, cells: np.ndarray) -> dict[str, np.ndarray]:
         """The cells by column: one for each element along the axes that all examples share."""
         names = cell_names(
-            array.name,
-            [axis.elements for axis, common in zip(array.axes, array.own_levels, strict=True) if common],
+            array.name, [axis.elements for axis, common in zip(array.axes, array.own_levels, strict=True) if common]
         )
         return dict(zip(names, cells.reshape(-1, len(names), *cells.shape[1:]).swapaxes(0, 1), strict=True))
 
@@ -164,15 +160,11 @@ class Prediction:
         if all(axis.starts is None for axis in array.axes):
             return cells.reshape(count, *array.shape(), *cells.shape[1:])
         pieces = np.split(cells, self._ground.binding.first_cells(name)[1:-1])
-        return [
-            piece.reshape(*array.shape(example), *cells.shape[1:]) for example, piece in enumerate(pieces)
-        ]
+        return [piece.reshape(*array.shape(example), *cells.shape[1:]) for example, piece in enumerate(pieces)]
 
     def probabilities(self) -> dict[str, Any]:
         return {
-            name: self.shaped(name, self.chances(name))
-            for name in self._ground.arrays
-            if self._unknown(name).any()
+            name: self.shaped(name, self.chances(name)) for name in self._ground.arrays if self._unknown(name).any()
         }
 
     def features(self) -> Any:
@@ -180,27 +172,16 @@ class Prediction:
         hidden = [placed.array for placed in self._ground.arrays.values() if placed.hidden]
         if not hidden:
             raise OptionError(
-                "`transform` gives the hidden variables' probabilities, and this model has none. "
-                "Use `predict`."
+                "`transform` gives the hidden variables' probabilities, and this model has none. Use `predict`."
             )
         blocks = []
         for array in hidden:
             chances = self.chances(array.name)
-            chances = (
-                chances[:, :1]
-                if array.domains is None
-                else chances[:, 1:]
-                if chances.shape[1] == 2
-                else chances
-            )
+            chances = chances[:, :1] if array.domains is None else chances[:, 1:] if chances.shape[1] == 2 else chances
             blocks.append(self.shaped(array.name, chances))
         if all(isinstance(block, np.ndarray) for block in blocks):
             return np.hstack([block.reshape(self.examples.count, -1) for block in blocks])
-        return (
-            blocks[0]
-            if len(blocks) == 1
-            else dict(zip((array.name for array in hidden), blocks, strict=True))
-        )
+        return blocks[0] if len(blocks) == 1 else dict(zip((array.name for array in hidden), blocks, strict=True))
 
     def evaluation(self) -> dict[str, Any]:
         """The keys of `mrfdsl predict --target --json`. Cells whose truth is missing do not count."""
@@ -217,9 +198,7 @@ class Prediction:
                 continue
             values, sizes = observations.values[name], np.diff(self._ground.binding.first_cells(name))
             asked = asked & (values != MISSING if placed.array.domains else ~np.isnan(values))
-            truth = self.examples.cells(
-                name, [labels_of(s.ground, s.batch.state, name) for s in self.examples.shards]
-            )
+            truth = self.examples.cells(name, [labels_of(s.ground, s.batch.state, name) for s in self.examples.shards])
             if placed.array.domains and (unseen := np.flatnonzero(asked & (values < 0))).size:
                 truth = truth.astype(object)
                 truth[unseen] = [self._reading.origin.value(name, at) for at in unseen.tolist()]
@@ -233,8 +212,7 @@ class Prediction:
             )
         if not any(len(truth) for _, truth, _, _ in found):
             raise DataError(
-                f"The data has no values of {', '.join(self.target) or 'a target'} to compare with. "
-                "Leave out --target."
+                f"The data has no values of {', '.join(self.target) or 'a target'} to compare with. Leave out --target."
             )
         report: dict[str, Any] = {}
         for real, measure in ((False, accuracy), (True, regression_error)):
@@ -245,10 +223,7 @@ class Prediction:
 
 
 def _named(ground: Ground, target: Sequence[str]) -> np.ndarray:
-    mask, arrays = (
-        np.zeros(ground.count, bool),
-        {fold(name): placed for name, placed in ground.arrays.items()},
-    )
+    mask, arrays = (np.zeros(ground.count, bool), {fold(name): placed for name, placed in ground.arrays.items()})
     for name in target:
         if placed := ground.arrays.get(name) or arrays.get(fold(name)):
             mask[placed.span] = True

@@ -47,24 +47,16 @@ class Question:
         for placed in self.ground.arrays.values():
             if domains := placed.array.domains:
                 labels = [domains.levels(domain) for domain in range(len(domains.table))]
-                for name, domain in zip(
-                    names[placed.span], self.ground.domain[placed.span].tolist(), strict=True
-                ):
+                for name, domain in zip(names[placed.span], self.ground.domain[placed.span].tolist(), strict=True):
                     found[name] = dict(zip(labels[domain], flat, strict=False))
         if moments is not None:
-            for name, mean, variance in zip(
-                names[layout.discrete :], *moments[:, :, 0].tolist(), strict=True
-            ):
+            for name, mean, variance in zip(names[layout.discrete :], *moments[:, :, 0].tolist(), strict=True):
                 found[name] = {"mean": mean, "sd": variance**0.5}
         return found
 
     def joint(self, names: Sequence[str]) -> Findings:
         variables = [find_variable(self.ground, name) for name in names]
-        if (
-            not variables
-            or len(set(variables)) < len(variables)
-            or max(variables) >= self.potentials.layout.discrete
-        ):
+        if not variables or len(set(variables)) < len(variables) or max(variables) >= self.potentials.layout.discrete:
             raise OptionError("A joint takes discrete variables, each once, such as a,b.")
         require_memory(
             300 * np.prod(self.potentials.layout.levels[variables], dtype=float),
@@ -96,9 +88,7 @@ class Question:
     def most_probable(self) -> Findings:
         draws = methods.most_probable(self.potentials, self.given, self.method)
         values = [
-            value
-            for name in self.ground.arrays
-            for value in labels_of(self.ground, draws.state, name)[:, 0].tolist()
+            value for name in self.ground.arrays for value in labels_of(self.ground, draws.state, name)[:, 0].tolist()
         ]
         found = Findings(zip(self.ground.names, values, strict=True)).trusting(Trust.of(draws))
         found.score = float(self.potentials.score(draws.state).sum())

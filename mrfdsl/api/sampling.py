@@ -52,31 +52,22 @@ def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options
     example, position = ragged_range(sizes)
     columns = Columns()
     if rows:
-        columns[options.get("group", EXAMPLE_COLUMN)] = (
-            np.arange(count)[:, None] * examples + example + 1
-        ).ravel()
+        columns[options.get("group", EXAMPLE_COLUMN)] = (np.arange(count)[:, None] * examples + example + 1).ravel()
         if "index" in options:
             columns[options["index"]] = np.tile(rows.places[0][rows.start(example) + position], count)
     declarations = binding.declared("var", "input")
     others = {d.name: [axis for axis in binding.array(d.name).axes if axis is not rows] for d in declarations}
     if any(axis.starts is not None for axes in others.values() for axis in axes):
         raise OptionError(
-            "These examples differ in size, so their samples do not fit one table. "
-            "Sample one example at a time."
+            "These examples differ in size, so their samples do not fit one table. Sample one example at a time."
         )
     elements = {name: [axis.elements for axis in axes] for name, axes in others.items()}
     headers = (
-        column_names(elements)
-        if not binding.schema.open_sets
-        else {n: cell_names(n, e) for n, e in elements.items()}
+        column_names(elements) if not binding.schema.open_sets else {n: cell_names(n, e) for n, e in elements.items()}
     )
     for declaration in declarations:
         array = binding.array(declaration.name)
-        values = (
-            flat[array.name]
-            if declaration.role == "var"
-            else np.tile(_input(binding, declaration), (count, 1))
-        )
+        values = flat[array.name] if declaration.role == "var" else np.tile(_input(binding, declaration), (count, 1))
         if rows and rows in array.axes:
             if array.axes[0] is not rows:
                 raise OptionError(f"To sample `{array.name}` as a table, make the rows its first index.")
@@ -92,9 +83,7 @@ def _input(binding: Binding, declaration: VariableDecl) -> np.ndarray:
     array, values = binding.array(declaration.name), binding.observations.values[declaration.name]
     if not isinstance(values, np.ndarray):
         require_memory(
-            8.0 * values.shape[0] * values.shape[1],
-            "A table of these inputs",
-            "Sample from Python, as arrays",
+            8.0 * values.shape[0] * values.shape[1], "A table of these inputs", "Sample from Python, as arrays"
         )
         return values.toarray().ravel()
     if array.domains is None:

@@ -46,9 +46,7 @@ class Scores:
         for shard in self.examples.shards:
             batch, potentials = shard.batch, self._at(shard.batch.structure)
             parts = map(batch.take, spans(batch.state.lanes, max(_CELLS // (potentials.layout.rows + 1), 64)))
-            found.append(
-                parallel_map(partial(methods.expect, potentials, want=Want.LOG_Z, method=method), parts)
-            )
+            found.append(parallel_map(partial(methods.expect, potentials, want=Want.LOG_Z, method=method), parts))
         values = self.examples.by_example([np.hstack(_log_z(parts)) for parts in found])
         return values, [part for parts in found for part in parts]
 
@@ -71,16 +69,12 @@ class Scores:
 
     @cached_property
     def pseudo(self) -> np.ndarray | None:
-        found: list[Any] = [
-            pseudo_log_likelihood(self._at(s.batch.structure), s.batch) for s in self.examples.shards
-        ]
+        found: list[Any] = [pseudo_log_likelihood(self._at(s.batch.structure), s.batch) for s in self.examples.shards]
         return None if any(values is None for values in found) else self.examples.by_example(found)
 
     def columns(self, unnormalized: bool) -> Columns:
         """The figures of each example."""
-        columns = Columns(
-            {"log_score": self.log_score} if unnormalized else {"log_likelihood": self.log_prob}
-        )
+        columns = Columns({"log_score": self.log_score} if unnormalized else {"log_likelihood": self.log_prob})
         return columns if self.pseudo is None else Columns(columns, pseudo_log_likelihood=self.pseudo)
 
     def summary(self, unnormalized: bool) -> dict[str, Any]:
@@ -95,8 +89,7 @@ class Scores:
             "pseudo_log_likelihood": None if self.pseudo is None else self.mean(self.pseudo),
             "examples": float(self.examples.weights.sum()),
             **vars(trust),
-            "lower_bound": clamped.lower_bound
-            and (unnormalized or not Trust.of(*self._normalisers).lower_bound),
+            "lower_bound": clamped.lower_bound and (unnormalized or not Trust.of(*self._normalisers).lower_bound),
         }
 
 
@@ -110,9 +103,7 @@ def _outside(batch: Batch) -> np.ndarray:
     for block in batch.structure.blocks:
         if isinstance(block, Tables) and block.gain and not block.gain.curve.powers and not block.shape:
             known = state.known[block.members].all(1)
-            np.logical_or.at(
-                outside, block.part, known & ~np.isfinite(block.gain.at(state, block.gain.curve))
-            )
+            np.logical_or.at(outside, block.part, known & ~np.isfinite(block.gain.at(state, block.gain.curve)))
     return outside & (batch.weight > 0)
 
 

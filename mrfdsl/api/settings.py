@@ -34,9 +34,7 @@ def settings_for(program: Program, values: Mapping[str, Any]) -> dict[str, Setti
                 f"The model has no set, const or param named '{name}'. {known}{suggestion(name, declarations)}"
             )
         declaration = declarations[name]
-        settings[name] = (
-            _set(declaration, value) if isinstance(declaration, SetDecl) else numbers(name, value)
-        )
+        settings[name] = _set(declaration, value) if isinstance(declaration, SetDecl) else numbers(name, value)
     return settings
 
 
@@ -77,18 +75,12 @@ def _set(declaration: SetDecl, value: Any) -> Set:
             f"The set '{name}' takes a count, a list of labels or tuples, a NetworkX graph or a CSV file."
         )
     items = (
-        sorted(value, key=lambda item: (isinstance(item, str), item))
-        if isinstance(value, set | frozenset)
-        else value
+        sorted(value, key=lambda item: (isinstance(item, str), item)) if isinstance(value, set | frozenset) else value
     )
     items = items.to_numpy() if hasattr(items, "to_numpy") else items
-    elements = [
-        [item] if isinstance(item, str) or not isinstance(item, Iterable) else list(item) for item in items
-    ]
+    elements = [[item] if isinstance(item, str) or not isinstance(item, Iterable) else list(item) for item in items]
     if any(len(element) != arity for element in elements):
-        raise OptionError(
-            f"Each element of '{name}' must have {arity} label{'s' * (arity > 1)}, as the model uses it."
-        )
+        raise OptionError(f"Each element of '{name}' must have {arity} label{'s' * (arity > 1)}, as the model uses it.")
     places = [[label_of(element[place]) for element in elements] for place in range(arity)]
     if any(None in place for place in places):
         raise OptionError(f"An element of '{name}' has an empty label. Fill it in, or remove it.")

@@ -26,17 +26,7 @@ from mrfdsl.resources import require_memory
 
 FORMAT, VERSION = "mrfdsl fit", 1
 _DOCUMENT = "fit.json"
-_RECORD_KEYS = {
-    "learner",
-    "options",
-    "seed",
-    "data",
-    "model",
-    "converged",
-    "iterations",
-    "objective",
-    "examples",
-}
+_RECORD_KEYS = {"learner", "options", "seed", "data", "model", "converged", "iterations", "objective", "examples"}
 
 
 def save(fit: Fit, path: Path) -> None:
@@ -51,12 +41,7 @@ def save(fit: Fit, path: Path) -> None:
         "vocabulary": {"sets": binding.vocabulary.sets, "levels": binding.vocabulary.levels},
         "reading": fit.family.reading_options,
         "parameters": {
-            name: {
-                "values": fit.theta[p.span],
-                "keys": p.keys,
-                "symmetries": p.symmetries,
-                "mirror": p.mirror,
-            }
+            name: {"values": fit.theta[p.span], "keys": p.keys, "symmetries": p.symmetries, "mirror": p.mirror}
             for name, p in compiled.parameters.items()
         },
         "rates": fit.rates,
@@ -85,9 +70,7 @@ def load(path: Path) -> Fit:
     try:
         with zipfile.ZipFile(path) as archive:
             require_memory(
-                4 * sum(member.file_size for member in archive.infolist()),
-                f"Opening {path}",
-                "Use a larger machine",
+                4 * sum(member.file_size for member in archive.infolist()), f"Opening {path}", "Use a larger machine"
             )
             text = archive.read(_DOCUMENT) if _DOCUMENT in archive.namelist() else "{}"
             _check_version(json.loads(text), path)
@@ -137,9 +120,7 @@ def _decoded(item: dict[str, Any], archive: zipfile.ZipFile) -> Any:
     if item.keys() == {"$set"}:
         labels, members, unordered, all_subsets = item["$set"]
         alphabets = {tuple(own): Alphabet(label_array(own)) for own in labels}
-        return Set(
-            tuple(alphabets[tuple(own)] for own in labels), members, unordered, all_subsets=all_subsets
-        )
+        return Set(tuple(alphabets[tuple(own)] for own in labels), members, unordered, all_subsets=all_subsets)
     return item
 
 
@@ -150,11 +131,7 @@ def _restored(document: Mapping[str, Any]) -> Fit:
         {name: tuple(map(tuple, each)) for name, each in words["levels"].items()},
     )
     binding = Binding(
-        read(Source(**document["source"])),
-        dict(document["settings"]),
-        vocabulary,
-        None,
-        dict(document["fallback"]),
+        read(Source(**document["source"])), dict(document["settings"]), vocabulary, None, dict(document["fallback"])
     )
     parameters = laid_out(
         {

@@ -19,7 +19,7 @@ from mrfdsl.learners.curvature import Curvature, Optimum, constant_features
 from mrfdsl.learners.moment_matching import exact_cost
 from mrfdsl.learners.resampling import Refit, resampled, simulated
 from mrfdsl.learners.sandwich import sandwich
-from mrfdsl.resources import parallel_map, require_memory
+from mrfdsl.resources import require_memory, spread
 
 MOST_PARAMETERS, MOST_PARAMETERS_ASKED = 1000, 5000  # of a Hessian
 BUDGET = 2e9  # operations that are spent unasked, however quick the fit was
@@ -57,7 +57,7 @@ class Uncertainty:
         """The operations in one gradient."""
         if is_exact_likelihood(self.learner):
             return exact_cost(self.problem, np.inf)
-        return sum(batch.structure.work * batch.state.lanes for batch in self.problem.batches)
+        return sum(batch.structure.work * batch.lanes for batch in self.problem.batches)
 
     def _affordable(self, gradients: float) -> bool:
         quick = gradients <= 2 * self.fit.iterations + 20
@@ -70,6 +70,8 @@ class Uncertainty:
         most = MOST_PARAMETERS_ASKED if self.wanted else MOST_PARAMETERS
         if self.wanted is False or not size:
             return "they were not asked for" if size else "there are no parameters"
+        if self.problem.streamed:
+            return "the data is larger than the memory that it may take"
         if not isinstance(learner, Deterministic):
             return f"{learner.name} has no formula for them; {_BOOTSTRAP}"
         if isinstance(learner, MomentMatching) and not is_exact_likelihood(learner):
@@ -152,12 +154,10 @@ class Uncertainty:
     def _bootstrap(self, count: int) -> Errors:
         problem, theta, key = self.problem, self.fit.theta, self.problem.key / "bootstrap"
         require_memory(24.0 * count * problem.size, f"{count:,} bootstrap estimates", "Ask for fewer")
-        problems, mixed = (
-            simulated(problem, theta, count, key) if self._few else (resampled(problem, count, key), True)
-        )
+        problems, mixed = simulated(problem, theta, count, key) if self._few else (resampled(problem, count, key), True)
         steps = [
             step
-            for step in parallel_map(
+            for step in spread(
                 Refit.run, [Refit(self.learner, p, theta, self.fit.findings.get("floors")) for p in problems]
             )
             if step
@@ -189,6 +189,4 @@ class Uncertainty:
         if not self.problem.conditional:
             return self.problem.batches[0].structure
         family = self.fit.family
-        return family.compiled.structure(
-            Ground(family.read(None, {}).shards[0].ground.binding, np.zeros(1, int))
-        )
+        return family.compiled.structure(Ground(family.read(None, {}).shards[0].ground.binding, np.zeros(1, int)))

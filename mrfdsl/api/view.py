@@ -52,9 +52,7 @@ class View:
             return self.shown.family.read(self.data, self.options, optional=True)
         except ModelError:
             if self.data is None and self.binding.needs_data:
-                raise DataError(
-                    "This needs inputs and sizes, which a fit file does not keep. Pass the data."
-                ) from None
+                raise DataError("This needs inputs and sizes, which a fit file does not keep. Pass the data.") from None
             raise
 
     @cached_property
@@ -88,11 +86,7 @@ class View:
         pairs, strength = edge_strengths(self.structure, self.shown.theta)
         kept = np.flatnonzero(strength)
         strength = corrected(pairs, strength) if apc else strength
-        return (
-            pairs,
-            strength,
-            kept[np.argsort(-(strength if apc else np.abs(strength))[kept], kind="stable")],
-        )
+        return (pairs, strength, kept[np.argsort(-(strength if apc else np.abs(strength))[kept], kind="stable")])
 
     def edges(self, apc: bool) -> Columns:
         pairs, strength, order = self.strengths(apc)

@@ -6,16 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import mrfdsl
-from mrfdsl.cli.shell import (
-    INTERRUPTED,
-    NOT_CONVERGED,
-    Call,
-    DataFile,
-    Inputs,
-    ModelFile,
-    assignments,
-    command,
-)
+from mrfdsl.cli.shell import INTERRUPTED, NOT_CONVERGED, Call, DataFile, Inputs, ModelFile, assignments, command
 
 
 @command
@@ -37,31 +28,23 @@ def fit(
     model: ModelFile,
     data: DataFile,
     output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", metavar="FIT", help="Where to save the fit (MODEL.fit, here)."),
+        Path | None, typer.Option("--output", "-o", metavar="FIT", help="Where to save the fit (MODEL.fit, here).")
     ] = None,
     learner: Annotated[str, typer.Option(metavar="NAME", help="See `mrfdsl learners`.")] = "auto",
-    opt: Annotated[
-        list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the learner.")
-    ] = None,
+    opt: Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="An option of the learner.")] = None,
     validate: Annotated[
-        str | None,
-        typer.Option(metavar="DATA", help="Track held-out data, and keep the best parameters on it."),
+        str | None, typer.Option(metavar="DATA", help="Track held-out data, and keep the best parameters on it.")
     ] = None,
     select: Annotated[
         str | None, typer.Option(metavar="ebic|cv", help="What chooses the strength of an `auto` penalty.")
     ] = None,
     bootstrap: Annotated[
-        int | None,
-        typer.Option(metavar="N", help="Refit N resamples, for intervals and edge inclusion rates."),
+        int | None, typer.Option(metavar="N", help="Refit N resamples, for intervals and edge inclusion rates.")
     ] = None,
     errors: Annotated[
-        bool | None,
-        typer.Option("--errors/--no-errors", help="Standard errors (by default, where they are cheap)."),
+        bool | None, typer.Option("--errors/--no-errors", help="Standard errors (by default, where they are cheap).")
     ] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Go on from where this same command stopped.")
-    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on from where this same command stopped.")] = False,
 ) -> None:
     """Fit a model to data, save the fit and print a summary."""
     from mrfdsl.api.files import require_writable
@@ -82,9 +65,7 @@ def fit(
     }
     interrupted = False
     try:
-        result = _model(call, model).fit(
-            data, learner, **assignments(opt, "--opt") | options | dict(call.data_options)
-        )
+        result = _model(call, model).fit(data, learner, **assignments(opt, "--opt") | options | dict(call.data_options))
     except mrfdsl.Interrupted as stop:
         result, interrupted = stop.fit, True
     if path.is_file() and not resume and (interrupted or not output):
@@ -93,9 +74,7 @@ def fit(
     if checkpoint:
         checkpoint.unlink(missing_ok=True)
     if interrupted:
-        call.remark(
-            f"Interrupted. The fit so far is in {path}, and the same command with --resume goes on from it."
-        )
+        call.remark(f"Interrupted. The fit so far is in {path}, and the same command with --resume goes on from it.")
         raise typer.Exit(INTERRUPTED)
     call.answer(result.record, lambda _: result.summary())
     for warning in result.warnings:

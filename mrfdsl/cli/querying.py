@@ -11,14 +11,10 @@ from mrfdsl.errors import OptionError
 Given = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Evidence, such as a=1,b=0.")]
 Evidence = Annotated[Path | None, typer.Option(metavar="FILE", help="Evidence in UAI's format.")]
 MethodName = Annotated[
-    str,
-    typer.Option(
-        "--method", metavar="NAME", help="An engine, or exact or approximate for the best of that kind."
-    ),
+    str, typer.Option("--method", metavar="NAME", help="An engine, or exact or approximate for the best of that kind.")
 ]
 MethodOptions = Annotated[
-    list[str] | None,
-    typer.Option("--opt", metavar="KEY=VALUE", help="An option of the method, such as sweeps=1000."),
+    list[str] | None, typer.Option("--opt", metavar="KEY=VALUE", help="An option of the method, such as sweeps=1000.")
 ]
 Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the CSV here.")]
 
@@ -36,19 +32,16 @@ def _options(call: Call, method: str, opt: list[str] | None) -> dict[str, Any]:
 def _given(distribution: Any, given: list[str] | None, evidence: Path | None) -> dict[str, Any]:
     from mrfdsl.data import split_names
 
-    pieces = [
-        piece for item in given or () for piece in (split_names(item) if item.count("=") > 1 else [item])
-    ]
-    items = (
-        [",".join(pieces)] if len(given or ()) == 1 and not all("=" in piece for piece in pieces) else pieces
-    )
+    pieces = [piece for item in given or () for piece in (split_names(item) if item.count("=") > 1 else [item])]
+    items = [",".join(pieces)] if len(given or ()) == 1 and not all("=" in piece for piece in pieces) else pieces
     return {**(distribution.read_evidence(evidence) if evidence else {}), **assignments(items, "--given")}
 
 
 def _warn(call: Call, found: Any) -> None:
     if not found["reliable"]:
         call.remark(
-            f"warning: This answer is approximate ({found['method']}), and its diagnostics did not pass. Do not rely on it."
+            f"warning: This answer is approximate ({found['method']}), and its diagnostics did not pass. "
+            "Do not rely on it."
         )
 
 
@@ -57,9 +50,7 @@ def score(
     call: Call,
     model: ModelFile,
     data: DataFile,
-    per_row: Annotated[
-        bool, typer.Option("--per-row", help="Print CSV, with a line for each example.")
-    ] = False,
+    per_row: Annotated[bool, typer.Option("--per-row", help="Print CSV, with a line for each example.")] = False,
     unnormalized: Annotated[bool, typer.Option("--unnormalized", help="Leave out Z.")] = False,
     method: MethodName = "auto",
     opt: MethodOptions = None,
@@ -111,9 +102,7 @@ def sample(
     n: Annotated[int, typer.Option("-n", metavar="N", help="How many samples.")] = 1,
     given: Given = None,
     evidence: Evidence = None,
-    sweeps: Annotated[
-        int | None, typer.Option(metavar="N", help="Sweeps of each chain (until they agree).")
-    ] = None,
+    sweeps: Annotated[int | None, typer.Option(metavar="N", help="Sweeps of each chain (until they agree).")] = None,
     method: MethodName = "auto",
     opt: MethodOptions = None,
     output: Output = None,
@@ -142,13 +131,10 @@ def predict(
     model: ModelFile,
     data: DataFile,
     target: Annotated[
-        str,
-        typer.Option(metavar="NAME", help="Hide this, predict it, and report how well.", show_default=False),
+        str, typer.Option(metavar="NAME", help="Hide this, predict it, and report how well.", show_default=False)
     ] = "",
     proba: Annotated[bool, typer.Option("--proba", help="Add the probability of each label.")] = False,
-    decode: Annotated[
-        str, typer.Option(metavar="HOW", help="joint, or marginal to go cell by cell.")
-    ] = "joint",
+    decode: Annotated[str, typer.Option(metavar="HOW", help="joint, or marginal to go cell by cell.")] = "joint",
     method: MethodName = "auto",
     opt: MethodOptions = None,
     output: Output = None,
@@ -159,9 +145,7 @@ def predict(
 
     if output:
         require_writable(output, [model, data])
-    prediction = call.distribution(model, data).prediction(
-        data, target, decode, **_options(call, method, opt)
-    )
+    prediction = call.distribution(model, data).prediction(data, target, decode, **_options(call, method, opt))
     report = prediction.evaluation() if target else None
     if output or not (report and call.json):
         call.columns(prediction.filled(proba), output)

@@ -17,15 +17,12 @@ from mrfdsl.errors import Error, OptionError
 
 MISTAKE, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
-ModelFile = Annotated[
-    Path, typer.Argument(metavar="MODEL", help="A .mrf or .uai model, or a fit.", show_default=False)
-]
+ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A .mrf or .uai model, or a fit.", show_default=False)]
 DataFile = Annotated[
     str, typer.Argument(metavar="DATA", help="A data file, or - for standard input.", show_default=False)
 ]
 Inputs = Annotated[
-    str | None,
-    typer.Argument(metavar="[DATA]", help="Data that supplies inputs and sizes.", show_default=False),
+    str | None, typer.Argument(metavar="[DATA]", help="Data that supplies inputs and sizes.", show_default=False)
 ]
 
 app = typer.Typer(
@@ -41,6 +38,7 @@ _COMMON: dict[str, tuple[Any, str | None, str]] = {
     "seed": (int | None, "N", "The seed of all randomness."),
     "threads": (int | None, "N", "Threads to use (all cores)."),
     "max_memory": (str | None, "SIZE", "The memory budget, such as 4GB (most of what is free)."),
+    "cluster": (str | None, "ADDRESS", "A Dask scheduler to work on, or local:N for N workers here."),
     "json": (bool, None, "Print one JSON object."),
     "quiet": (bool, None, "Print no progress and no remarks."),
 }
@@ -78,9 +76,7 @@ class Call:
         found = self.load(path)
         if not isinstance(found, mrfdsl.Model):
             return found
-        return found.at(
-            found.compile(data, optional=True, **self.data_options) if found.binding.needs_data else None
-        )
+        return found.at(found.compile(data, optional=True, **self.data_options) if found.binding.needs_data else None)
 
     def answer(self, result: Mapping[str, Any], as_text: Callable[[Any], str]) -> None:
         print(json.dumps(plain(result), allow_nan=False) if self.json else as_text(result))
@@ -107,15 +103,13 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     """Add `function` as a command. Its first parameter receives the common options, as a `Call`."""
 
     def run(**given: Any) -> None:
-        from mrfdsl.resources import limits
+        from mrfdsl.api.options import resources
 
         common, data = ({name: given.pop(name) for name in group} for group in (_COMMON, _DATA))
         data = {name: value for name, value in data.items() if value is not None and value is not False}
-        with limits(common["threads"], common["max_memory"]):
+        with resources(common["threads"], common["max_memory"], common["cluster"]):
             function(
-                Call(
-                    assignments(common["set"], "--set"), common["seed"], common["json"], common["quiet"], data
-                ),
+                Call(assignments(common["set"], "--set"), common["seed"], common["json"], common["quiet"], data),
                 **given,
             )
 
@@ -125,8 +119,7 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
             inspect.Parameter.KEYWORD_ONLY,
             default=False if kind is bool else None,
             annotation=Annotated[
-                kind,
-                typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, show_default=False),
+                kind, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=text, show_default=False)
             ],
         )
         for name, (kind, metavar, text) in (_COMMON | _DATA).items()
@@ -150,8 +143,7 @@ def plain(value: Any) -> Any:
     """`value` in the types of strict JSON, which has no infinity and no NaN."""
     if isinstance(value, Mapping):
         return {
-            ",".join(map(str, key)) if isinstance(key, tuple) else str(key): plain(item)
-            for key, item in value.items()
+            ",".join(map(str, key)) if isinstance(key, tuple) else str(key): plain(item) for key, item in value.items()
         }
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
@@ -166,9 +158,7 @@ def _version(wanted: bool) -> None:
 
 
 @app.callback()
-def _(
-    version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False,
-) -> None:
+def _(version: Annotated[bool, typer.Option("--version", callback=_version, help="Show the version.")] = False) -> None:
     pass
 
 
@@ -181,16 +171,14 @@ def main() -> None:
     except Error as error:
         _stop(f"error: {error}", MISTAKE)
     except MemoryError:
-        _stop(
-            "error: The machine ran out of memory. Use a smaller model or fewer rows, or set --max-memory.",
-            MISTAKE,
-        )
+        _stop("error: The machine ran out of memory. Use a smaller model or fewer rows, or set --max-memory.", MISTAKE)
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         if isinstance(error, BrokenPipeError):
             sys.exit(0)
         _stop(
-            f"error: Cannot write {error.filename or 'the output'}: {error.strerror}. Make room, or choose another place.",
+            f"error: Cannot write {error.filename or 'the output'}: {error.strerror}. "
+            "Make room, or choose another place.",
             MISTAKE,
         )
 

@@ -22,14 +22,10 @@ def show(
     tables: Annotated[
         bool, typer.Option("--tables", help="Each clique's log-potential, cell by cell, as CSV.")
     ] = False,
-    edges: Annotated[
-        bool, typer.Option("--edges", help="The pairs that interact, strongest first, as CSV.")
-    ] = False,
+    edges: Annotated[bool, typer.Option("--edges", help="The pairs that interact, strongest first, as CSV.")] = False,
     apc: Apc = False,
     fitted: Annotated[bool, typer.Option("--fitted", help="Observed and expected counts, as CSV.")] = False,
-    moments: Annotated[
-        bool, typer.Option("--moments", help="The data's and the model's means, as CSV.")
-    ] = False,
+    moments: Annotated[bool, typer.Option("--moments", help="The data's and the model's means, as CSV.")] = False,
 ) -> None:
     """Print a fit's summary again, or its parameters, tables, edges, fitted counts or moments."""
     from mrfdsl.api import goodness
@@ -59,16 +55,13 @@ def show(
 
 @command
 def compare(
-    call: Call,
-    fits: Annotated[list[Path], typer.Argument(metavar="FIT FIT...", help="Fits of the same data.")],
+    call: Call, fits: Annotated[list[Path], typer.Argument(metavar="FIT FIT...", help="Fits of the same data.")]
 ) -> None:
     """Put the deviance, AIC and BIC of fits side by side, and test each against the one before."""
     from mrfdsl.report.summary import table
 
     columns = mrfdsl.compare(*fits)
-    call.answer(
-        columns, lambda _: table(zip(*(c.tolist() for c in columns.values()), strict=True), list(columns))
-    )
+    call.answer(columns, lambda _: table(zip(*(c.tolist() for c in columns.values()), strict=True), list(columns)))
 
 
 @command
@@ -79,9 +72,7 @@ def plot(
     data: Inputs = None,
     kind: Annotated[
         str | None,
-        typer.Option(
-            "--kind", metavar="KIND", help="graph, network, weights, training, moments, samples or path."
-        ),
+        typer.Option("--kind", metavar="KIND", help="graph, network, weights, training, moments, samples or path."),
     ] = None,
     apc: Apc = False,
 ) -> None:
@@ -106,8 +97,6 @@ def report(
     require_writable(output, [fit])
     found = call.load(fit)
     if not isinstance(found, mrfdsl.Fit):
-        raise OptionError(
-            f"A report is of a fit as it was saved, and {fit} is not one. Run `mrfdsl fit` first."
-        )
+        raise OptionError(f"A report is of a fit as it was saved, and {fit} is not one. Run `mrfdsl fit` first.")
     found.report(output, data, seed=call.seed, **call.data_options)
     call.remark(f"Wrote {output}.")

@@ -19,7 +19,7 @@ from mrfdsl.errors import LimitError
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.penalty import Charge, Penalty
 from mrfdsl.family.state import FREE, Layout, State
-from mrfdsl.family.structure import Batch, Structure
+from mrfdsl.family.structure import Batch, Block, Structure
 from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.grounding import Cliques, Ground
 from mrfdsl.language.syntax import ParamDecl
@@ -56,12 +56,7 @@ class Compiled:
         return self.shards(None)[0]
 
     def shards(self, observations: Observations | None) -> list[Shard]:
-        if (
-            observations is not None
-            and not observations.sets
-            and "generic" in self.__dict__
-            and not self.binding.conditional
-        ):
+        if observations is not None and not observations.sets and not self.binding.conditional:
             ground = Ground(replace(self.binding, observations=observations), self.generic.ground.examples)
             return [_shard(ground, self.generic.batch.structure)]
         grounds = _grounds(replace(self.binding, observations=observations))
@@ -89,8 +84,7 @@ class Compiled:
         entries = parameter.entries(value)
         if entries is None:
             raise self.binding.error(
-                parameter.node,
-                f"`{name}` has the shape {parameter.shown_shape}, but its value has {value.shape}.",
+                parameter.node, f"`{name}` has the shape {parameter.shown_shape}, but its value has {value.shape}."
             )
         if not np.isfinite(entries).all():
             raise self.binding.error(parameter.node, f"The value of `{name}` must be finite.")
@@ -101,22 +95,14 @@ class Compiled:
         charges = []
         for parameter in self.parameters.values():
             for written in parameter.options.penalties if parameter.size else ():
-                strength = (
-                    None if written.strength is None else self.binding.everyone.numbers(written.strength)
-                )
+                strength = None if written.strength is None else self.binding.everyone.numbers(written.strength)
                 if strength is not None and (strength.ndim or not 0 <= strength < np.inf):
                     raise self.binding.error(
                         written, f"A penalty's strength must be one finite number, 0 or more, not {strength}."
                     )
-                starts = (
-                    np.flatnonzero(np.diff(parameter.groups, prepend=-1))
-                    if written.kind == "group_l1"
-                    else None
-                )
+                starts = np.flatnonzero(np.diff(parameter.groups, prepend=-1)) if written.kind == "group_l1" else None
                 charges.append(
-                    Charge(
-                        written.kind, parameter.span, None if strength is None else float(strength), starts
-                    )
+                    Charge(written.kind, parameter.span, None if strength is None else float(strength), starts)
                 )
         return Penalty(tuple(charges))
 
@@ -146,24 +132,21 @@ def compile_model(binding: Binding) -> tuple[Compiled, list[Shard]]:
     shards = parallel_map(lambda draft: draft.shard(parameters), drafts)
     compiled = Compiled(binding.general, parameters)
     if not binding.conditional:
-        ground = (
-            Ground(binding.general, shards[0].ground.examples) if binding.observations else shards[0].ground
-        )
+        ground = Ground(binding.general, shards[0].ground.examples) if binding.observations else shards[0].ground
         compiled.__dict__["generic"] = _shard(ground, shards[0].batch.structure)
     return compiled, shards
 
 
 def declared_parameters(binding: Binding) -> dict[str, Parameter]:
     """The parameters in the order written, before it is known which entries exist."""
-    found = [
-        table_parameter(clique, binding) for clique in binding.program.cliques if clique.potential is None
-    ]
+    found = [table_parameter(clique, binding) for clique in binding.program.cliques if clique.potential is None]
     for declaration in binding.program.declarations.values():
         if isinstance(declaration, ParamDecl):
             if binding.differs_by_example(*declaration.axes):
                 raise binding.error(
                     declaration,
-                    f"`{declaration.name}` needs sets that are the same in every example. Pass data in which they are, or fix them with --set.",
+                    f"`{declaration.name}` needs sets that are the same in every example. "
+                    "Pass data in which they are, or fix them with --set.",
                 )
             axes = tuple(map(binding.general.set, declaration.axes))
             found.append(Parameter(declaration.name, declaration, axes, declaration.options))
@@ -172,7 +155,8 @@ def declared_parameters(binding: Binding) -> dict[str, Parameter]:
         with binding.placed(parameter.node):
             if entries >= _MOST_KEYS:
                 raise LimitError(
-                    f"`{parameter.name}` would have {entries:.3g} entries, and the limit is {_MOST_KEYS:.3g}. Use smaller cliques."
+                    f"`{parameter.name}` would have {entries:.3g} entries, and the limit is {_MOST_KEYS:.3g}. "
+                    "Use smaller cliques."
                 )
             if not parameter.options.seen and not _has_uneven_levels(parameter, binding):
                 what = f"The {entries:,} ({_in_words(entries)}) entries of `{parameter.name}`"
@@ -205,7 +189,7 @@ def laid_out(parameters: Mapping[str, Parameter]) -> dict[str, Parameter]:
 
 
 def _union(keys: Sequence[np.ndarray | None]) -> np.ndarray:
-    ordered = np.sort(np.concatenate([np.empty(0, np.int64), *keys]))  # type: ignore[arg-type]
+    ordered = np.sort(np.concatenate([np.empty(0, np.int64), *keys]))
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
@@ -214,24 +198,16 @@ def _grounds(binding: Binding) -> list[Ground]:
     if not binding.conditional:
         return [Ground(binding, np.zeros(1, np.int64))]
     everyone = binding.everyone.example
-    sizes = sum(
-        (binding.array(d.name).sizes(everyone) for d in binding.declared("var", "hidden")), 0 * everyone
-    )
+    sizes = sum((binding.array(d.name).sizes(everyone) for d in binding.declared("var", "hidden")), 0 * everyone)
     order = np.argsort(sizes, kind="stable")
     shards = 1 << int(max(sizes.sum() - 1, 0) // _SHARD).bit_length()
     shard = (sizes[order].cumsum() - sizes[order]) * shards // max(sizes.sum(), 1)
-    return [
-        Ground(binding, np.sort(examples)) for examples in np.split(order, np.flatnonzero(np.diff(shard)) + 1)
-    ]
+    return [Ground(binding, np.sort(examples)) for examples in np.split(order, np.flatnonzero(np.diff(shard)) + 1)]
 
 
 def _terms(cliques: Cliques, binding: Binding) -> list[Term]:
     statement = cliques.statement
-    return (
-        table_terms(statement, binding)
-        if statement.potential is None
-        else split(statement.potential, binding)
-    )
+    return table_terms(statement, binding) if statement.potential is None else split(statement.potential, binding)
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,13 +222,12 @@ class _Draft:
     @staticmethod
     def of(ground: Ground, parameters: Mapping[str, Parameter], plain: bool = False) -> _Draft:
         draft = _Draft(
-            ground,
-            Layout(ground.levels, ground.count - len(ground.levels), ground.part, len(ground.examples)),
+            ground, Layout(ground.levels, ground.count - len(ground.levels), ground.part, len(ground.examples))
         )
         for cliques in ground.cliques:
             for term in _terms(cliques, ground.binding) if len(cliques.frame) else ():
                 found = Occurrences.of(
-                    ground, cliques, term, term.parameter and parameters[term.parameter.name], plain
+                    ground, cliques, term, parameters[term.parameter.name] if term.parameter else None, plain
                 )
                 if not plain and (pairs := as_pairs(found, draft.layout)):
                     draft.pairs.append(pairs)
@@ -268,7 +243,7 @@ class _Draft:
         return (piece.seen(self.state) for piece in self.pieces if piece.parameter == name)
 
     def structure(self, parameters: Mapping[str, Parameter]) -> Structure:
-        blocks = (*as_tables(self.pieces, parameters, self.layout), *self.pairs)
+        blocks: tuple[Block, ...] = (*as_tables(self.pieces, parameters, self.layout), *self.pairs)
         return Structure(self.layout, blocks, sum(parameter.size for parameter in parameters.values()))
 
     def shard(self, parameters: Mapping[str, Parameter]) -> Shard:
@@ -280,9 +255,7 @@ def _shard(ground: Ground, structure: Structure, state: State | None = None) -> 
     examples = ground.examples[:, None] if binding.conditional else binding.everyone.example[None]
     weights = binding.observations.weights if binding.observations else np.ones(1)
     return Shard(
-        ground,
-        Batch(structure, state or _state(ground, structure.layout), weights[examples].astype(float)),
-        examples,
+        ground, Batch(structure, state or _state(ground, structure.layout), weights[examples].astype(float)), examples
     )
 
 
@@ -294,9 +267,7 @@ def _state(ground: Ground, layout: Layout) -> State:
     for name, placed in ground.arrays.items():
         if binding.observations and not placed.hidden:
             values, span = binding.observations.values[name], placed.span
-            values = (
-                values[ground.cells(name)][:, None] if binding.conditional else values.reshape(lanes, -1).T
-            )
+            values = values[ground.cells(name)][:, None] if binding.conditional else values.reshape(lanes, -1).T
             if placed.array.domains:
                 np.maximum(values, FREE, out=state.codes[span], casting="unsafe")
             else:

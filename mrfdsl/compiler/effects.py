@@ -42,11 +42,7 @@ def effects_of(blocks: Sequence[Tables], size: int, touching: np.ndarray | None 
     width = max((block.members.shape[1] for block in blocks), default=0)
     tokens, rows = [np.empty((0, width), np.int64)], [sparse.csr_array((0, size))]
     for number, block in enumerate(blocks):
-        cliques = (
-            np.arange(len(block.which))
-            if touching is None
-            else np.flatnonzero(touching[block.members].any(1))
-        )
+        cliques = np.arange(len(block.which)) if touching is None else np.flatnonzero(touching[block.members].any(1))
         cells = prod(block.shape)
         require_memory(len(cliques) * cells * (60 + 24 * width), "Listing the effects", "Use a smaller model")
         levels = np.indices(block.shape).reshape(len(block.shape), cells).T
@@ -72,9 +68,7 @@ def effects_of(blocks: Sequence[Tables], size: int, touching: np.ndarray | None 
     matrix = sparse.csr_array(
         (np.ones(len(effect)), (effect, np.arange(len(effect)))), (len(first), len(effect))
     ) @ sparse.vstack(rows, "csr")
-    matrix.data[
-        np.abs(matrix.data) < 1e-12 * np.abs(matrix).max(0).toarray()[matrix.indices] if matrix.nnz else []
-    ] = 0
+    matrix.data[np.abs(matrix.data) < 1e-12 * np.abs(matrix).max(0).toarray()[matrix.indices] if matrix.nnz else []] = 0
     matrix.eliminate_zeros()
     used = np.diff(matrix.indptr) > 0
     return Effects(everything[first][used], matrix[used])
@@ -139,9 +133,7 @@ def group_dimensions(structure: Structure, span: slice, starts: np.ndarray) -> n
         return sizes
     matrix, group = effects_of(structure.tabulated, structure.size).matrix, np.full(structure.size, -1)
     group[span] = np.arange(len(starts)).repeat(sizes)
-    low, high = (
-        ufunc.reduceat(group[matrix.indices], matrix.indptr[:-1]) for ufunc in (np.minimum, np.maximum)
-    )
+    low, high = (ufunc.reduceat(group[matrix.indices], matrix.indptr[:-1]) for ufunc in (np.minimum, np.maximum))
     own = np.bincount(low[(low == high) & (low >= 0)], minlength=len(starts))
     return np.where(own > 0, np.minimum(own, sizes), sizes)
 
@@ -153,9 +145,7 @@ def _large_pairs(blocks: Sequence[Pairs], structure: Structure) -> tuple[int, np
     for block in blocks:
         sides = block.left, block.right
         tables = all(side.values is None for side in sides)
-        count += (
-            int((layout.levels[block.scopes] - 1).prod(1, dtype=np.int64).sum()) if tables else block.map.size
-        )
+        count += int((layout.levels[block.scopes] - 1).prod(1, dtype=np.int64).sum()) if tables else block.map.size
         spanned[block.scopes if tables else []] = True
     columns = spanned.repeat(layout.levels)
     columns[layout.offsets[:-1]] = False

@@ -21,9 +21,8 @@ _LOGIC = {"and": sympy.And, "or": sympy.Or, "not": sympy.Not}
 
 def formula(binding: Binding) -> Any:
     """The sum of all the potentials. A sum over a named set S runs over its positions, 1 to |S|."""
-    return sympy.Add(
-        *(_summed(_potential(c, binding), c.loops, c.condition) for c in binding.program.cliques)
-    )
+    terms = (_summed(_potential(c, binding), c.loops, c.condition) for c in binding.program.cliques)
+    return sympy.Add(*terms).xreplace({sympy.zoo: -sympy.oo})  # SymPy's log 0 is complex infinity
 
 
 def _potential(clique: Clique, binding: Binding) -> Any:
@@ -32,9 +31,7 @@ def _potential(clique: Clique, binding: Binding) -> Any:
     total = sympy.S.Zero
     for term in table_terms(clique, binding):
         curve = (
-            term.curve.expression.xreplace(
-                {argument(k): _expression(ref) for k, ref in enumerate(term.reals)}
-            )
+            term.curve.expression.xreplace({argument(k): _expression(ref) for k, ref in enumerate(term.reals)})
             if term.curve
             else 1
         )
@@ -49,10 +46,7 @@ def _summed(term: Any, loops: Sequence[Loop], condition: Expr | None) -> Any:
         if isinstance(loop.set, syntax.Range):
             limits = [(indices[0], _expression(loop.set.low), _expression(loop.set.high))]
         elif isinstance(loop.set, syntax.Subsets):
-            limits = [
-                (i, before + 1, _size(loop.set.set))
-                for i, before in zip(indices, [0, *indices], strict=False)
-            ]
+            limits = [(i, before + 1, _size(loop.set.set)) for i, before in zip(indices, [0, *indices], strict=False)]
         elif len(indices) == 1:
             limits = [(indices[0], 1, _size(loop.set))]
         else:

@@ -32,23 +32,19 @@ def _is_lone_real(scope: tuple[Ref, ...], binding: Binding) -> bool:
 
 def table_parameter(statement: Clique, binding: Binding) -> Parameter:
     scope = spelt_out(statement, binding)
-    outer = [
-        axis
-        for number in range(len(statement.loops))
-        for axis in _loop_axes(statement, number, binding.general)
-    ]
+    outer = [axis for number in range(len(statement.loops)) for axis in _loop_axes(statement, number, binding.general)]
     members = _discrete(scope, binding)
     domains = [binding.domains(binding.program.declarations[ref.name]) for ref in members]  # type: ignore[arg-type]
     inner = [Set.over(domain.alphabet) for domain in domains if domain]
     if _is_lone_real(scope, binding):
         inner = [Set.over(Alphabet(label_array(_POWERS)))]
-    symmetries, mirror = [], ()
+    symmetries: list[tuple[int, ...]] = []
+    mirror: tuple[int, ...] = ()
     for loop in statement.loops:
         shared = set(loop.names) <= set(statement.options.shared)
         if len(loop.names) > 1 and (shared or loop is statement.loops[0]) and binding.is_unordered(loop.set):
             orders = [
-                (*range(len(outer)), *(len(outer) + k for k in order))
-                for order in _exchanges(loop, scope, members)
+                (*range(len(outer)), *(len(outer) + k for k in order)) for order in _exchanges(loop, scope, members)
             ]
             if shared:
                 symmetries += orders
@@ -69,7 +65,8 @@ def _loop_axes(statement: Clique, number: int, binding: Binding) -> list[Set]:
     if binding.differs_by_example(loop, *earlier):
         raise binding.error(
             loop,
-            f"This would learn a table for each `{own[0]}`, whose set differs between examples. Add `with shared({own[0]})`.",
+            f"This would learn a table for each `{own[0]}`, whose set differs between examples. "
+            f"Add `with shared({own[0]})`.",
         )
     if not earlier and len(own) == len(loop.names):
         return [binding.set(loop.set)]
@@ -91,25 +88,15 @@ def table_terms(statement: Clique, binding: Binding) -> list[Term]:
     """The potential that a learned table stands for."""
     scope, span = statement.scope, statement.span
     own = [
-        Ref(name, span=span)
-        for loop in statement.loops
-        for name in loop.names
-        if name not in statement.options.shared
+        Ref(name, span=span) for loop in statement.loops for name in loop.names if name not in statement.options.shared
     ]
     table = Ref(statement.name, (*own, *_discrete(scope, binding)), span=span)
     if _is_lone_real(scope, binding):
         entries = {power: replace(table, indices=(*own, Constant(label))) for label, power in _POWERS.items()}
-        return [
-            Term(statement, entry, curve=Curve.monomial(power), reals=scope)
-            for power, entry in entries.items()
-        ]
+        return [Term(statement, entry, curve=Curve.monomial(power), reals=scope) for power, entry in entries.items()]
     reals = tuple(ref for ref in scope if binding.is_real(ref.name) and binding.is_random(ref))
     inputs = tuple(ref for ref in scope if binding.is_real(ref.name) and not binding.is_random(ref))
-    return [
-        Term(
-            statement, table, inputs, curve=Curve.monomial(*[1] * len(reals)) if reals else None, reals=reals
-        )
-    ]
+    return [Term(statement, table, inputs, curve=Curve.monomial(*[1] * len(reals)) if reals else None, reals=reals)]
 
 
 def table_keys(parameter: Parameter, cliques: Cliques) -> np.ndarray | None:
@@ -120,26 +107,15 @@ def table_keys(parameter: Parameter, cliques: Cliques) -> np.ndarray | None:
     table = np.broadcast_to(frame.element(term.parameter, parameter.axes[:outer]), len(frame))  # type: ignore[arg-type]
     arrays = [binding.array(ref.name) for ref in members]
     uneven = {k: array for k, array in enumerate(arrays) if array.domains and not array.domains.uniform}
-    if (
-        not uneven
-        and not parameter.symmetries
-        and np.bincount(table, minlength=prod(parameter.shape[:outer])).all()
-    ):
+    if not uneven and not parameter.symmetries and np.bincount(table, minlength=prod(parameter.shape[:outer])).all():
         return None
-    domains = [
-        array.domain(frame.element(members[k], array.axes), frame.example) for k, array in uneven.items()
-    ]
-    kinds = np.unique(
-        np.column_stack([table, *(np.broadcast_to(domain, len(frame)) for domain in domains)]), axis=0
-    )
+    domains = [array.domain(frame.element(members[k], array.axes), frame.example) for k, array in uneven.items()]
+    kinds = np.unique(np.column_stack([table, *(np.broadcast_to(domain, len(frame)) for domain in domains)]), axis=0)
     positions = list(np.unravel_index(kinds[:, 0], parameter.shape[:outer])) if outer else []
     for k, size in enumerate(parameter.shape[outer:]):
         own = uneven[k].domains if k in uneven else None
         domain = kinds[:, 1 + list(uneven).index(k)] if own else np.zeros(len(kinds), int)
         parent, level = ragged_range(own.counts[domain] if own else np.full(len(kinds), size))
-        positions = [
-            *(position[parent] for position in positions),
-            own.table[domain[parent], level] if own else level,
-        ]
+        positions = [*(position[parent] for position in positions), own.table[domain[parent], level] if own else level]
         kinds = kinds[parent]
     return np.unique(parameter.key(positions))

@@ -38,9 +38,7 @@ def as_pairs(found: Occurrences, layout: Layout) -> Pairs | None:
         return None
     indexed = _indexing_members(found)
     scopes = np.column_stack(list(found.members.values()))
-    values, steps = (
-        (None, None) if indexed is None else (_side_values(found, indexed), _steps(found, indexed))
-    )
+    values, steps = (None, None) if indexed is None else (_side_values(found, indexed), _steps(found, indexed))
     if values is None or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
         return None
     low, high = scopes.min(0), scopes.max(0) + 1
@@ -78,8 +76,7 @@ def _side_values(found: Occurrences, indexed: list[Ref]) -> list[Any] | None:
     """Each side's values, such that the feature is their product. An indexing side has None."""
     one, refs = found.take(np.zeros(1, int)), list(found.members)
     sizes = [
-        1 if ref in indexed or ref in found.term.reals else found.ground.levels[one.members[ref][0]]
-        for ref in refs
+        1 if ref in indexed or ref in found.term.reals else found.ground.levels[one.members[ref][0]] for ref in refs
     ]
     grid = dict(zip(refs, np.indices((*sizes, 1), sparse=True), strict=False))
     feature = np.broadcast_to(
@@ -101,11 +98,7 @@ def _common_values(first: np.ndarray | None, second: np.ndarray | None) -> Any:
     if first is None or second is None:
         return None if first is second else False
     ratio = first @ second / (second @ second) if first.shape == second.shape else 0
-    return (
-        second * np.sqrt(ratio)
-        if ratio > 0 and np.allclose(first, second * ratio, rtol=1e-14, atol=0)
-        else False
-    )
+    return second * np.sqrt(ratio) if ratio > 0 and np.allclose(first, second * ratio, rtol=1e-14, atol=0) else False
 
 
 def _steps(found: Occurrences, indexed: list[Ref]) -> np.ndarray | None:
@@ -172,10 +165,7 @@ class _Rows:
         entry = (filled.cumsum() - filled)[self.of_clique[clique]] + within
         shape = tables, self.cells
         rest = Sparse.of(
-            table[clique] * self.cells + cell[entry],
-            self.index[entry],
-            self.values[entry] * scale[clique],
-            shape,
+            table[clique] * self.cells + cell[entry], self.index[entry], self.values[entry] * scale[clique], shape
         )
         if not kept.any():
             return rest
@@ -197,20 +187,14 @@ def as_tables(pieces: Sequence[Piece], parameters: Mapping[str, Parameter], layo
     alike: dict[Any, list[Piece]] = defaultdict(list)
     for piece in pieces:
         summed = piece.parameter is not None and (piece.varies or piece.scale is not None)
-        alike[piece.shape, summed, piece.gain and (piece.gain.curve, piece.gain.numbers.shape[1])].append(
-            piece
-        )
+        alike[piece.shape, summed, piece.gain and (piece.gain.curve, piece.gain.numbers.shape[1])].append(piece)
     return [_block(group, summed, parameters, layout) for (_, summed, _), group in alike.items()]
 
 
 def _block(pieces: list[Piece], summed: bool, parameters: Mapping[str, Parameter], layout: Layout) -> Tables:
     rows, gains = _Rows.of(pieces, parameters), [piece.gain for piece in pieces if piece.gain]
     scopes, part = np.concatenate([p.scopes for p in pieces]), np.concatenate([p.part for p in pieces])
-    arguments = (
-        [np.concatenate([g.reals for g in gains]), np.concatenate([g.numbers for g in gains])]
-        if gains
-        else []
-    )
+    arguments = [np.concatenate([g.reals for g in gains]), np.concatenate([g.numbers for g in gains])] if gains else []
     if summed:
         columns = [column for array in (scopes, *arguments) for column in array.T]
         first, table = intern(columns or [part], len(part))
@@ -221,11 +205,5 @@ def _block(pieces: list[Piece], summed: bool, parameters: Mapping[str, Parameter
         weights, which = rows.map(), rows.of_clique
     gain = Gain(gains[0].curve, *arguments) if gains else None
     return Tables(
-        layout,
-        np.ascontiguousarray(scopes, np.int32),
-        which.astype(np.int32),
-        pieces[0].shape,
-        weights,
-        part,
-        gain,
+        layout, np.ascontiguousarray(scopes, np.int32), which.astype(np.int32), pieces[0].shape, weights, part, gain
     )

@@ -90,9 +90,7 @@ class Parameter:
     @cached_property
     def _spread(self) -> tuple[bool, ...]:
         """By axis: whether it is all the pairs or subsets of a set, which a user sees as a symmetric array."""
-        return tuple(
-            axis.all_subsets and len(axis.alphabets[0]) ** axis.arity <= _MOST_DENSE for axis in self.axes
-        )
+        return tuple(axis.all_subsets and len(axis.alphabets[0]) ** axis.arity <= _MOST_DENSE for axis in self.axes)
 
     @cached_property
     def shown_shape(self) -> tuple[int, ...]:

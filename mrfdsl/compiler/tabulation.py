@@ -84,9 +84,7 @@ class Occurrences:
     factors: tuple[Expr, ...]  # the others
 
     @staticmethod
-    def of(
-        ground: Ground, cliques: Cliques, term: Term, parameter: Parameter | None, whole_scope: bool
-    ) -> Occurrences:
+    def of(ground: Ground, cliques: Cliques, term: Term, parameter: Parameter | None, whole_scope: bool) -> Occurrences:
         binding = ground.binding
         outer = [f for f in term.factors if parameter and not any(map(binding.is_random, parts(f)))]
         inner = tuple(factor for factor in term.factors if factor not in outer)
@@ -95,25 +93,16 @@ class Occurrences:
             scale = multiply(scale, frame.numbers(factor))
             if not scale.all():
                 kept = np.flatnonzero(np.broadcast_to(scale, len(frame)))
-                frame, origin, scale = (
-                    frame.take(kept),
-                    origin[kept],
-                    np.broadcast_to(scale, len(frame))[kept],
-                )
+                frame, origin, scale = (frame.take(kept), origin[kept], np.broadcast_to(scale, len(frame))[kept])
         scopes = cliques.scopes if frame is cliques.frame else cliques.scopes[origin]
         used: Any = dict.fromkeys(filter(binding.is_random, parts(term.parameter, *inner, *term.reals)))
         places = {ref: _place(ref, cliques, ground, frame, scopes) for ref in used}
         if whole_scope:
-            places |= {
-                ref: place for place, ref in enumerate(cliques.members) if not binding.is_real(ref.name)
-            }
+            places |= {ref: place for place, ref in enumerate(cliques.members) if not binding.is_real(ref.name)}
         order = sorted(
-            places,
-            key=lambda ref: (ref in term.reals, term.reals.index(ref) if ref in term.reals else places[ref]),
+            places, key=lambda ref: (ref in term.reals, term.reals.index(ref) if ref in term.reals else places[ref])
         )
-        return Occurrences(
-            ground, term, parameter, frame, {ref: scopes[:, places[ref]] for ref in order}, scale, inner
-        )
+        return Occurrences(ground, term, parameter, frame, {ref: scopes[:, places[ref]] for ref in order}, scale, inner)
 
     @cached_property
     def discrete(self) -> list[Ref]:
@@ -201,31 +190,18 @@ class Occurrences:
         values = values if self.scale.ndim else values * self.scale
         self._check_finite(values, self.scale)
         columns = {int(self.members[ref][0]): self.members[ref] for ref in self.discrete}
-        scopes = np.column_stack(
-            [columns[variable] for variable in variables] or [np.empty((count, 0), np.int32)]
-        )
+        scopes = np.column_stack([columns[variable] for variable in variables] or [np.empty((count, 0), np.int32)])
 
         def by_row(array: np.ndarray) -> np.ndarray:
             rows = np.shape(array)[-1] if np.ndim(array) else 1
             flat = np.broadcast_to(array, (*shape, rows)).reshape(-1, rows).T
             return np.broadcast_to(flat, (len(examples), prod(shape)))
 
-        varies = any(
-            map(ground.binding.varies, [*self.factors, *([term.parameter] if term.parameter else [])])
-        )
+        varies = any(map(ground.binding.varies, [*self.factors, *([term.parameter] if term.parameter else [])]))
         name = self.parameter.name if self.parameter else None
         part = ground.part_of[self.frame.example]
         return Piece(
-            scopes,
-            shape,
-            part,
-            self._gain(),
-            row,
-            scale,
-            varies,
-            by_row(values),
-            name,
-            by_row(distinct.key(frame)),
+            scopes, shape, part, self._gain(), row, scale, varies, by_row(values), name, by_row(distinct.key(frame))
         )
 
     def _check_finite(self, values: np.ndarray, scale: np.ndarray) -> None:
@@ -249,17 +225,14 @@ class Occurrences:
             places = [list(columns).index(int(self.members[ref][0])) for ref in reals]
             places += range(len(columns), len(columns) + len(self.term.numbers))
             curve = Curve(
-                curve.expression.xreplace({argument(k): argument(at) for k, at in enumerate(places)}),
-                len(columns),
+                curve.expression.xreplace({argument(k): argument(at) for k, at in enumerate(places)}), len(columns)
             )
         none = np.empty((len(self.frame), 0), np.int32)
         numbers = np.column_stack([none, *map(self.frame.column, self.term.numbers)]).astype(float)
         return Gain(curve, np.column_stack([none, *columns.values()]), numbers)
 
 
-def _enter_loops(
-    frame: Frame, term: Term, outer: list[Expr]
-) -> tuple[Frame, np.ndarray, np.ndarray, list[Expr]]:
+def _enter_loops(frame: Frame, term: Term, outer: list[Expr]) -> tuple[Frame, np.ndarray, np.ndarray, list[Expr]]:
     """Extend the frame by a term's loops. A loop over the columns of a sparse input visits only its non-zeros.
 
     Returns the frame, the clique of each row, the scale so far and the factors that are still to be applied.
@@ -271,11 +244,7 @@ def _enter_loops(
             if not isinstance(factor, Ref) or not binding.observations or len(loop.names) > 1:
                 continue
             matrix = binding.observations.values.get(factor.name)
-            if (
-                matrix is None
-                or isinstance(matrix, np.ndarray)
-                or loop.names[0] in names(*factor.indices[:-1])
-            ):
+            if matrix is None or isinstance(matrix, np.ndarray) or loop.names[0] in names(*factor.indices[:-1]):
                 continue
             *leading, last = binding.array(factor.name).axes
             if factor.indices[-1] == Ref(loop.names[0]) and frame.set(loop.set)[0] is last:
@@ -283,10 +252,7 @@ def _enter_loops(
                 picked = matrix[first + frame.element(factor, leading)]
                 parent = ragged_range(np.diff(picked.indptr))[0][picked.data != 0]
                 inner = frame.take(parent)
-                indices = {
-                    **inner.indices,
-                    loop.names[0]: Labels(last.alphabets[0], picked.indices[picked.data != 0]),
-                }
+                indices = {**inner.indices, loop.names[0]: Labels(last.alphabets[0], picked.indices[picked.data != 0])}
                 rest = [other for other in outer if other is not factor]
                 return replace(inner, indices=indices), origin[parent], picked.data[picked.data != 0], rest
         frame, parent = frame.extend([loop])
@@ -300,7 +266,5 @@ def _place(ref: Ref, cliques: Cliques, ground: Ground, frame: Frame, scopes: np.
         return cliques.members.index(ref)
     same = (scopes == ground.variable(ref, frame)[:, None]).all(0)
     if not same.any():
-        raise frame.error(
-            ref, "This variable is not in the clique's scope. Add it there, with the same indices."
-        )
+        raise frame.error(ref, "This variable is not in the clique's scope. Add it there, with the same indices.")
     return int(same.argmax())

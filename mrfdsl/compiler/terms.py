@@ -70,28 +70,22 @@ def _unrolled(expression: Expr, binding: Binding) -> Expr:
             binding.set(loop.set).starts is not None for loop in node.loops if names(loop).isdisjoint(indices)
         ):
             raise binding.error(
-                node,
-                "A sum over random variables needs the same set in every clique. Put the test after `if`.",
+                node, "A sum over random variables needs the same set in every clique. Put the test after `if`."
             )
         frame = Frame(binding, np.zeros(1, int)).extend(node.loops)[0]
         if len(frame) > MOST_TERMS:
             raise binding.error(
-                node,
-                f"This sum has {len(frame):,} terms with random variables, and the limit is {MOST_TERMS:,}.",
+                node, f"This sum has {len(frame):,} terms with random variables, and the limit is {MOST_TERMS:,}."
             )
         term = (
-            Operation("if", (node.condition, node.term, Constant(0)), span=node.span)
-            if node.condition
-            else node.term
+            Operation("if", (node.condition, node.term, Constant(0)), span=node.span) if node.condition else node.term
         )
         labels = {
             name: value.alphabet.labels[value.positions].tolist()
             for name, value in frame.indices.items()
             if isinstance(value, Labels)
         }
-        turns = [
-            {name: Constant(labels[name][k], span=node.span) for name in labels} for k in range(len(frame))
-        ]
+        turns = [{name: Constant(labels[name][k], span=node.span) for name in labels} for k in range(len(frame))]
         return fold("+", [_unrolled(substitute(term, turn), binding) for turn in turns] or [Constant(0)])
 
     return rewrite(expression, unroll)
@@ -172,15 +166,11 @@ class _Splitter:
             case Operation(sign, operands) if symbolic or sign in ("*", "neg"):
                 return (sympy_operations().get(sign) or _tests()[sign])(*map(self.convert, operands))
             case Member() if symbolic:
-                raise self.binding.error(
-                    node, "A real variable cannot be tested with `in`. Compare it with < or >."
-                )
+                raise self.binding.error(node, "A real variable cannot be tested with `in`. Compare it with < or >.")
         return self.symbol(node) if symbolic else self.opaque(node)
 
     def guard(self, sign: str, test: Expr) -> Any:
-        return self.convert(
-            Operation(sign, (Operation("abs", (test,), span=test.span), Constant(0)), span=test.span)
-        )
+        return self.convert(Operation(sign, (Operation("abs", (test,), span=test.span), Constant(0)), span=test.span))
 
     def opaque(self, node: Expr) -> Any:
         """A symbol, or the number itself where it is the same everywhere and harmless."""
@@ -211,8 +201,7 @@ class _Splitter:
             left, right = sympy.Add.make_args(result), sympy.Add.make_args(factor)
             if len(left) * len(right) > MOST_TERMS:
                 raise self.binding.error(
-                    self.potential,
-                    f"Multiplied out, this has more than {MOST_TERMS:,} terms, which is the limit.",
+                    self.potential, f"Multiplied out, this has more than {MOST_TERMS:,} terms, which is the limit."
                 )
             result = sympy.Add(*(a * b for a, b in product(left, right)))
         return result
@@ -223,12 +212,8 @@ class _Splitter:
         expanded = self.expand(self.convert(self.potential))
         order = {symbol: rank for rank, symbol in enumerate(self.nodes)}
         if expanded.has(sympy.nan, sympy.zoo):
-            raise self.binding.error(
-                self.potential, "This potential is not a number. Look for a division by zero."
-            )
-        return [
-            term for part in sympy.Add.make_args(expanded) if part != 0 for term in self.term(part, order)
-        ]
+            raise self.binding.error(self.potential, "This potential is not a number. Look for a division by zero.")
+        return [term for part in sympy.Add.make_args(expanded) if part != 0 for term in self.term(part, order)]
 
     def term(self, expression: Any, order: dict[Any, int]) -> list[Term]:
         import sympy
@@ -247,9 +232,7 @@ class _Splitter:
                 parameter = node
             else:
                 power = float(powers.pop(symbol))
-                factors.append(
-                    node if power == 1 else Operation("^", (node, Constant(power)), span=node.span)
-                )
+                factors.append(node if power == 1 else Operation("^", (node, Constant(power)), span=node.span))
         # What is left is a function of opaque symbols alone, such as the |a| of |a x|.
         bent *= sympy.Mul(*(base**power for base, power in powers.items() if not base.is_Symbol))
         if coefficient != 1:
@@ -258,9 +241,7 @@ class _Splitter:
         if bent == 1:
             return [term]
         numbers = [symbol for symbol in used if bent.has(symbol) and symbol not in reals]
-        curve = Curve(
-            bent.xreplace({symbol: argument(k) for k, symbol in enumerate(reals + numbers)}), len(reals)
-        )
+        curve = Curve(bent.xreplace({symbol: argument(k) for k, symbol in enumerate(reals + numbers)}), len(reals))
         arguments: Any = [tuple(self.nodes[symbol] for symbol in symbols) for symbols in (reals, numbers)]
         return self.by_level(replace(term, curve=curve, reals=arguments[0], numbers=arguments[1]))
 

@@ -78,17 +78,11 @@ class Cells:
             return self.values, array
         if array.dtype == bool:
             return [False, True], array.view(np.uint8)
-        if (
-            array.size
-            and (low := float(array.min())) >= -128
-            and (high := float(array.max())) < low + 256 < 1e9
-        ):
+        if array.size and (low := float(array.min())) >= -128 and (high := float(array.max())) < low + 256 < 1e9:
             whole = array if array.dtype.kind in "iu" else array.astype(np.int8 if high < 128 else np.int32)
             if whole is array or np.array_equal(whole, array):
                 positions = whole.astype(np.uint8, copy=False)
-                return range(int(low), int(high) + 1), positions - np.uint8(
-                    int(low) % 256
-                ) if low else positions
+                return range(int(low), int(high) + 1), positions - np.uint8(int(low) % 256) if low else positions
         values = np.unique(array)
         return list(values), np.searchsorted(values, array)
 
@@ -136,9 +130,7 @@ class Sparse:
 
     def dense(self) -> Cells:
         size = math.prod(self.shape) * self.matrix.dtype.itemsize
-        require_memory(
-            size, "Filling in the zeros of the sparse data", "Read it as a real input over `columns`"
-        )
+        require_memory(size, "Filling in the zeros of the sparse data", "Read it as a real input over `columns`")
         return Cells(self.matrix.toarray())
 
 
@@ -193,9 +185,7 @@ def cells_of(value: Any, what: str, verbatim: bool = False) -> Cells:
     try:
         position = {item: at for at, item in enumerate(dict.fromkeys(items))}
     except TypeError:
-        raise DataError(
-            f"The cells of {what} hold lists or other containers. Give one value a cell."
-        ) from None
+        raise DataError(f"The cells of {what} hold lists or other containers. Give one value a cell.") from None
     positions = np.fromiter(map(position.__getitem__, items), np.int32, len(items))
     return Cells(positions.reshape(array.shape), list(position), verbatim)
 

@@ -102,9 +102,7 @@ def binarized(cells: Cells, threshold: float, pair: Sequence[Label], missing: Mi
     """Numbers above the threshold become the second of `pair` and other numbers the first. Text is kept."""
     if cells.values is not None:
         measured = numbers(Cells(np.arange(len(cells.values)), cells.values), missing).tolist()
-        values = [
-            pair[x > threshold] if np.isfinite(x) else v for v, x in zip(cells.values, measured, strict=True)
-        ]
+        values = [pair[x > threshold] if np.isfinite(x) else v for v, x in zip(cells.values, measured, strict=True)]
         return replace(cells, values=values)
     positions = (cells.array > threshold).astype(np.uint8)
     if cells.array.dtype.kind == "f":

@@ -59,9 +59,7 @@ def _free(table: Table, used: set[int]) -> list[int]:
 
 
 def _whole_arrays(table: Table, slots: Sequence[Slot]) -> Claims:
-    arrays = [
-        name if len(column.shape) > 1 else "" for name, column in zip(table.names, table.columns, strict=True)
-    ]
+    arrays = [name if len(column.shape) > 1 else "" for name, column in zip(table.names, table.columns, strict=True)]
     return dict(match([slot.name for slot in slots], arrays))
 
 
@@ -127,17 +125,13 @@ def _by_name(table: Table, slots: Sequence[Slot], sets: Sets, used: set[int]) ->
     for slot in slots:
         axes = common_elements(slot, sets)
         full[slot.name] = cell_names(slot.name, axes)
-        labels = [
-            str(b) if isinstance(b, str) or has_axis(slot, "columns") else "" for b in bare_labels(axes)
-        ]
+        labels = [str(b) if isinstance(b, str) or has_axis(slot, "columns") else "" for b in bare_labels(axes)]
         bare[slot.name] = labels or [""] * len(full[slot.name])
     offered = ["" if at in used or at in table.dropped else name for at, name in enumerate(table.names)]
     wanted = [name for names in (*full.values(), *bare.values()) for name in names if name]
     found = match(wanted, offered if table.named else ())
     pairs = {name: list(zip(full[name], bare[name], strict=True)) for name in full}
-    uses = Counter(
-        name if name in found else label or name for cells in pairs.values() for name, label in cells
-    )
+    uses = Counter(name if name in found else label or name for cells in pairs.values() for name, label in cells)
     return {
         slot: [found.get(name, found.get(label) if uses[label] == 1 else None) for name, label in cells]
         for slot, cells in pairs.items()
@@ -158,9 +152,7 @@ def _block(table: Table, request: Request, slot: Slot, claim: int | list[int | N
             raise _absent_column(table, slot, claim, sets)
         for at in claim:
             cells = absent(len(table), 1) if at is None else table.columns[at]
-            pieces.append(
-                _array(table, slot, cells, sets) if len(cells.shape) > 1 and at is not None else cells
-            )
+            pieces.append(_array(table, slot, cells, sets) if len(cells.shape) > 1 and at is not None else cells)
         pieces = [cells.reshape(-1, 1) if isinstance(cells, Cells) else cells for cells in pieces]
     records = np.arange(len(table))
     if request.schema.rows and not has_axis(slot, "rows"):

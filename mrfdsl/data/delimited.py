@@ -96,9 +96,7 @@ def _squared(text: str, separator: str) -> tuple[str, int, dict[int, str]]:
     full = {at: row for at, row in rows.items() if len(row) == width}
     start = next(iter(full), 0)
     # R's write.table gives the row names, which all differ, no header.
-    row_names = len({row[0] for row in full.values()}) == len(full) and any(
-        r[-1].strip() for r in full.values()
-    )
+    row_names = len({row[0] for row in full.values()}) == len(full) and any(r[-1].strip() for r in full.values())
     top = io.StringIO()
     csv.writer(top, delimiter=separator, lineterminator="\n").writerows(
         _fitted(rows.get(at, []), lines[at], width, row_names and at == start - 1) for at in range(start)
@@ -134,31 +132,23 @@ def _parse(text: str, separator: str, width: int, source: str) -> tuple[list[Cel
     try:
         table = arrow_csv.read_csv(
             pa.BufferReader(content),
-            arrow_csv.ReadOptions(
-                column_names=names, use_threads=False, block_size=max(1 << 22, 2000 * width)
-            ),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=max(1 << 22, 2000 * width)),
             arrow_csv.ParseOptions(
                 delimiter=separator,
                 newlines_in_values='"' in text,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_odd_row,
             ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))
-            ),
+            arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.dictionary(pa.int32(), pa.string()))),
         )
     except pa.ArrowException as error:
         if ragged:
             raise _ragged(source, ragged[0].number, ragged[0].actual_columns, width, ragged[0].text) from None
-        raise DataError(
-            f"{source} cannot be read as a table: {error}. Look for a quote that is not closed."
-        ) from None
+        raise DataError(f"{source} cannot be read as a table: {error}. Look for a quote that is not closed.") from None
     columns = [arrow_cells(column) for column in table.columns]
     numbers = np.delete(np.arange(1, table.num_rows + len(skipped) + 1), [row.number - 1 for row in skipped])
     if content.count(b"\n") != table.num_rows + len(skipped):
-        breaks = sum(
-            np.array([str(v).count("\n") for v in cells.values or ()])[cells.array] for cells in columns
-        )
+        breaks = sum(np.array([str(v).count("\n") for v in cells.values or ()])[cells.array] for cells in columns)
         numbers = numbers + np.cumsum(breaks) - breaks
         if content.count(b'"') % 2 and np.any(breaks):
             line = numbers[np.flatnonzero(breaks)[-1]]
@@ -187,7 +177,4 @@ def _with_decimal_points(columns: list[Cells], separator: str, places: Places) -
                     f"{place}: the point in {quoted(value)} could mark decimals or thousands, since the "
                     "file has decimal commas. Save it with one kind of mark."
                 )
-    return [
-        replace(c, values=[v.replace(",", ".") if v in commas else v for v in c.values or ()])
-        for c in columns
-    ]
+    return [replace(c, values=[v.replace(",", ".") if v in commas else v for v in c.values or ()]) for c in columns]

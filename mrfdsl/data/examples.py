@@ -42,16 +42,12 @@ def graph_attributes(graph: Any, axis: Axis, request: Request) -> list[dict[str,
         nodes = arities(request)[axis.name] == 1
         return [item[-1] for item in (graph.nodes if nodes else graph.edges)(data=True)]
     if axis.kind != "fixed":
-        raise DataError(
-            f"A graph cannot fill '{axis.name}', a set of `{axis.kind}`. Declare `set {axis.name}`."
-        )
+        raise DataError(f"A graph cannot fill '{axis.name}', a set of `{axis.kind}`. Declare `set {axis.name}`.")
     node = {_member(name): name for name in graph}
     found = []
     for element in elements(axis, {}):
         key = [node.get(label) for label in (element if isinstance(element, tuple) else (element,))]
-        found.append(
-            graph.nodes.get(key[0], {}) if len(key) == 1 else graph.get_edge_data(*key[:2], default={})
-        )
+        found.append(graph.nodes.get(key[0], {}) if len(key) == 1 else graph.get_edge_data(*key[:2], default={}))
     return found
 
 
@@ -62,9 +58,7 @@ def graph_entries(graph: Any, request: Request) -> dict[str, Any]:
     entries = {name: graph for name in arities(request) if name not in inner} | graph.graph
     for slot in slots:
         if slot.axes and slot.name not in entries:
-            values = [
-                attributes.get(slot.name) for attributes in graph_attributes(graph, slot.axes[0], request)
-            ]
+            values = [attributes.get(slot.name) for attributes in graph_attributes(graph, slot.axes[0], request)]
             if not values or any(value is not None for value in values):
                 entries[slot.name] = values
     return entries
@@ -74,9 +68,7 @@ def weighed(examples: Examples, request: Request) -> Examples:
     options = request.options
     for option in ("group", "index", "columns", "names"):
         if getattr(request.explicit, option) is not None:
-            raise OptionError(
-                f"--{option} is for a table, and {examples.places.source} holds arrays by name."
-            )
+            raise OptionError(f"--{option} is for a table, and {examples.places.source} holds arrays by name.")
     if (name := options.weight_column) is None:
         weights = options.weights
     elif request.explicit.weights is not None or all(name in entries for entries in examples.entries):
@@ -92,9 +84,7 @@ def lay_out_examples(examples: Examples, request: Request, sets: Sets) -> Layout
     for record, entries in enumerate(examples.entries):
         where = examples.where(record)
         given = _given_sets(entries, own, where)
-        present = {
-            s.name: array_of(entries[s.name], f"'{s.name}' in {where}") for s in slots if s.name in entries
-        }
+        present = {s.name: array_of(entries[s.name], f"'{s.name}' in {where}") for s in slots if s.name in entries}
         for slot in slots:
             if slot.name in present:
                 _measure(slot, present[slot.name].shape, given, sets, where)
@@ -112,14 +102,10 @@ def lay_out_examples(examples: Examples, request: Request, sets: Sets) -> Layout
         found.append(given)
     own_sets = {name: _example_set([given[name] for given in found], arity) for name, arity in own.items()}
     layout = Layout(examples, {}, sets, own_sets)
-    blocks = {
-        slot.name: _block(slot, [present.get(slot.name) for present in arrays], layout) for slot in slots
-    }
+    blocks = {slot.name: _block(slot, [present.get(slot.name) for present in arrays], layout) for slot in slots}
     read = {*blocks, *own, request.options.weight_column}
     unused = [name for name in examples.entries[0] if name not in read]
-    return Layout(
-        examples, blocks, sets, own_sets, (f"Entries not used: {listing(unused)}.",) if unused else ()
-    )
+    return Layout(examples, blocks, sets, own_sets, (f"Entries not used: {listing(unused)}.",) if unused else ())
 
 
 def _given_sets(entries: Mapping[str, Any], own: Mapping[str, int], where: str) -> dict[str, _Set]:
@@ -139,11 +125,7 @@ def _given_set(name: str, value: Any, arity: int, where: str) -> _Set:
         value = list(value.nodes if arity == 1 else value.edges())
     if arity == 1 and isinstance(value, int) and value >= 0:
         return _Set(value, basis)
-    items = (
-        list(value)
-        if isinstance(value, Iterable) and not (isinstance(value, str) or is_sparse(value))
-        else None
-    )
+    items = list(value) if isinstance(value, Iterable) and not (isinstance(value, str) or is_sparse(value)) else None
     if items is None or (arity > 1 and not all(_is_tuple(i, arity) for i in items)):
         form = "a count, a list of labels" if arity == 1 else f"a list of tuples of {arity}"
         raise DataError(f"{where}: the set '{name}' must be {form} or a graph, not {quoted(value)}.")
@@ -161,14 +143,11 @@ def _member(value: Any) -> Any:
     return value if isinstance(value, str) else label_of(value)
 
 
-def _measure(
-    slot: Slot, shape: tuple[int, ...], given: dict[str, _Set], sets: dict[str, Any], where: str
-) -> None:
+def _measure(slot: Slot, shape: tuple[int, ...], given: dict[str, _Set], sets: dict[str, Any], where: str) -> None:
     """Check an array's shape against the sets that are known, and let it determine the others."""
     if len(shape) != len(slot.axes):
         raise DataError(
-            f"{where}: '{slot.name}' has shape {shape}, and the model gives it "
-            f"{counted(len(slot.axes), 'dimension')}."
+            f"{where}: '{slot.name}' has shape {shape}, and the model gives it {counted(len(slot.axes), 'dimension')}."
         )
     for axis, size in zip(slot.axes, shape, strict=True):
         if varies(axis):

@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import zlib
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,43 +33,61 @@ _EXTENSIONS = {
 _SVMLIGHT_LINE = re.compile(r"\S+( +qid:\d+( +\d+:\S+)*|( +\d+:\S+){2,})\s*(#.*)?")
 
 
+@dataclass(frozen=True)
+class Excerpt:
+    """A chunk of a file: its bytes, or an Arrow table. `skipped` makes its line numbers the file's."""
+
+    source: str
+    content: Any
+    skipped: int
+
+
+def named_format(name: str) -> str | None:
+    return _EXTENSIONS.get(name.lower().removesuffix(".gz").rpartition(".")[2])
+
+
+def read_excerpt(excerpt: Excerpt, request: Request) -> Any:
+    source, content, skipped = excerpt.source, excerpt.content, excerpt.skipped
+    if not isinstance(content, bytes):
+        return _arrow_table(content, source, skipped)
+    try:
+        table = _read(content, source, request)
+    except DataError as error:
+        raise DataError(f"{error} Add {skipped:,} to that line number." if skipped else str(error)) from None
+    return replace(table, places=replace(table.places, marks=table.places.marks + skipped)) if skipped else table
+
+
 def read_file(path: Any, request: Request) -> tuple[str, Any]:
     """What messages call the file, and what it holds: a table, an array, or arrays by name."""
     source = "standard input" if path == "-" else os.fspath(path)
-    content = _content(path, source)
-    extension = source.lower().removesuffix(".gz").rpartition(".")[2]
-    form = request.explicit.format or _binary_format(content) or _EXTENSIONS.get(extension)
+    return source, _read(_content(path, source), source, request)
+
+
+def _read(content: bytes, source: str, request: Request) -> Any:
+    form = request.explicit.format or _binary_format(content) or named_format(source)
     text = "" if form in _BINARY_READERS else _text(content, source)
-    if (
-        request.explicit.format is None
-        and request.remembered.format in TOKENS
-        and form not in _BINARY_READERS
-    ):
+    if request.explicit.format is None and request.remembered.format in TOKENS and form not in _BINARY_READERS:
         form = None
     form = form or _text_format(text, request)
-    if form not in ALIGNMENTS and (
-        request.explicit.focus is not None or request.explicit.reweight is not None
-    ):
-        raise OptionError(
-            f"--focus and --reweight are for alignments. If {source} is one, add --format fasta or aln."
-        )
+    if form not in ALIGNMENTS and (request.explicit.focus is not None or request.explicit.reweight is not None):
+        raise OptionError(f"--focus and --reweight are for alignments. If {source} is one, add --format fasta or aln.")
     if form in ALIGNMENTS:
-        return source, read_alignment(text, source, request)
+        return read_alignment(text, source, request)
     if form in TOKENS:
-        return source, read_tokens(text, form, source, request)
+        return read_tokens(text, form, source, request)
     if form not in _BINARY_READERS:
-        return source, read_delimited(text, form, source, request)
+        return read_delimited(text, form, source, request)
     try:
-        return source, _BINARY_READERS[form](io.BytesIO(content), source, request)
+        return _BINARY_READERS[form](io.BytesIO(content), source, request)
     except Error:
         raise
     except Exception as error:  # these libraries raise errors of many types on a damaged file
-        raise DataError(
-            f"{source} cannot be read as {form}: {error}. Save it again, or check --format."
-        ) from None
+        raise DataError(f"{source} cannot be read as {form}: {error}. Save it again, or check --format.") from None
 
 
 def _content(path: Any, source: str) -> bytes:
+    if os.path.isdir(path):
+        raise DataError(f"{source} is a folder, which only a fit reads. Give one of its files.")
     try:
         content = sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()
         if content.startswith(b"\x1f\x8b"):
@@ -116,18 +135,12 @@ def _text_format(text: str, request: Request) -> str:
     if request.remembered.format in TOKENS or (request.remembered.format == "aln" and "," not in head):
         return str(request.remembered.format)
     if request.schema.rows and not request.options.group:
-        if (
-            request.options.names
-            and len(first.split()) > 1
-            and not all("," in line for line in lines if line)
-        ):
+        if request.options.names and len(first.split()) > 1 and not all("," in line for line in lines if line):
             return "conll"
         if "\t" in head and "\n\n" in head and any(has_axis(slot, "columns") for slot in slots):
             return "crfsuite" if not any(_is_header(line, request) for line in lines) else "text"
     letters = len(slots) == 1 and bool(slots[0].axes) and slots[0].domain not in ("real", "levels")
-    bare = (
-        letters and re.fullmatch(r"[A-Za-z.-]{8,}", first) and {len(x.strip()) for x in lines} == {len(first)}
-    )
+    bare = letters and re.fullmatch(r"[A-Za-z.-]{8,}", first) and {len(x.strip()) for x in lines} == {len(first)}
     return "aln" if bare else "text"
 
 
@@ -144,9 +157,7 @@ def _numpy(stream: io.BytesIO, source: str, request: Request) -> Any:
     except ValueError as error:
         if "pickle" not in str(error):
             raise
-        raise DataError(
-            f"{source} is not made of plain NumPy arrays. Save numbers or text, without pickle."
-        ) from None
+        raise DataError(f"{source} is not made of plain NumPy arrays. Save numbers or text, without pickle.") from None
     if isinstance(arrays, dict) and len(arrays) == 1 and request.sole_slot:
         (array,) = arrays.values()
         return array if request.sole_slot.name in arrays or array.ndim > 1 or "arr_0" in arrays else arrays
@@ -156,21 +167,20 @@ def _numpy(stream: io.BytesIO, source: str, request: Request) -> Any:
 def _parquet(stream: io.BytesIO, source: str, request: Request) -> Table:
     from pyarrow.parquet import ParquetFile
 
-    table = ParquetFile(stream).read()
+    return _arrow_table(ParquetFile(stream).read(), source, 0)
+
+
+def _arrow_table(table: Any, source: str, skipped: int) -> Table:
     kept = [at for at, name in enumerate(table.column_names) if not name.startswith("__index_level_")]
-    places = Places(source, "row", range(1, table.num_rows + 1))
-    return table_of(
-        [table.column_names[at].strip() for at in kept], [arrow_cells(table[at]) for at in kept], places
-    )
+    places = Places(source, "row", range(skipped + 1, skipped + table.num_rows + 1))
+    return table_of([table.column_names[at].strip() for at in kept], [arrow_cells(table[at]) for at in kept], places)
 
 
 def _spreadsheet(stream: io.BytesIO, source: str, request: Request) -> Table:
     from python_calamine import CalamineWorkbook
 
     book = CalamineWorkbook.from_filelike(stream)
-    sheets = {
-        name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names
-    }
+    sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
     if not (filled := [name for name, rows in sheets.items() if rows]):
         raise DataError(f"{source} is empty.")
 

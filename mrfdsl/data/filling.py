@@ -27,9 +27,7 @@ from mrfdsl.data.writing import Columns
 Arrays = Mapping[Any, Any]
 
 
-def filled(
-    data: Any, request: Request, whole: Table | Examples, layout: Layout, values: Arrays, extra: Arrays
-) -> Any:
+def filled(data: Any, request: Request, whole: Table | Examples, layout: Layout, values: Arrays, extra: Arrays) -> Any:
     values, extra = ({name: np.asarray(array) for name, array in given.items()} for given in (values, extra))
     if is_pair(data, request):
         data = data[0]
@@ -48,14 +46,9 @@ def filled(
         return _into(data, new | more, values)
     if isinstance(data, Mapping):
         single = not request.schema.rows and is_single(data, request)
-        return _into(
-            data, {name: array[0] if single else array for name, array in (new | more).items()}, values
-        )
+        return _into(data, {name: array[0] if single else array for name, array in (new | more).items()}, values)
     if is_list(data) and holds_examples(data, request):
-        return [
-            {**row, **{name: array[at] for name, array in (new | more).items()}}
-            for at, row in enumerate(data)
-        ]
+        return [{**row, **{name: array[at] for name, array in (new | more).items()}} for at, row in enumerate(data)]
     array = _array(whole, request, new, data.shape if hasattr(data, "shape") else np.shape(data))
     return array.tolist() if is_list(data) and isinstance(array, np.ndarray) else array
 
@@ -105,9 +98,7 @@ def _file_columns(whole: Table, layout: Layout, new: Arrays) -> Columns:
     if not whole.named:  # under these names, the columns can be read back
         for name, block in layout.blocks.items():
             headers = cell_names(name, common_elements(block.slot, layout.sets))
-            names |= {
-                whole.names[at]: h for at, h in zip(block.columns, headers, strict=True) if at is not None
-            }
+            names |= {whole.names[at]: h for at, h in zip(block.columns, headers, strict=True) if at is not None}
     return _spread({names.get(name, name): array for name, array in {**own, **new}.items()}, layout)
 
 
@@ -153,9 +144,7 @@ def _into(item: Any, arrays: Arrays, slots: Arrays) -> Any:
 
     frame = eager_frame(item)
     series = [
-        nw.new_series(
-            name, array if array.dtype.kind in "biuf" else _uniform(array), backend=frame.implementation
-        )
+        nw.new_series(name, array if array.dtype.kind in "biuf" else _uniform(array), backend=frame.implementation)
         for name, array in _spelled_as(frame.columns, arrays).items()
     ]
     return frame.with_columns(series).to_native()
@@ -173,15 +162,11 @@ def _uniform(array: np.ndarray) -> list[Any]:
     return [item if item is None or kind is None else kind(item) for item in items]
 
 
-def _into_examples(
-    data: Any, request: Request, whole: Examples, layout: Layout, values: Arrays, extra: Arrays
-) -> Any:
+def _into_examples(data: Any, request: Request, whole: Examples, layout: Layout, values: Arrays, extra: Arrays) -> Any:
     new: list[dict[str, Any]] = [{} for _ in whole.entries]
     shapes = {name: layout.shapes(block.slot) for name, block in layout.blocks.items()}
     # An extra column lies along the first variable or set of its length, or else along the examples.
-    layouts = [shapes[name] for name in values] + [
-        np.diff(own.starts)[:, None] for own in layout.own_sets.values()
-    ]
+    layouts = [shapes[name] for name in values] + [np.diff(own.starts)[:, None] for own in layout.own_sets.values()]
     for name, array in {**extra, **values}.items():
         fitting = (found for found in layouts if found.prod(axis=1).sum() == len(array))
         each = shapes[name] if name in values else next(fitting, np.zeros((len(layout.firsts), 0), int))
@@ -197,14 +182,10 @@ def _into_examples(
             own = {n: v for n, v in whole.entries[0].items() if np.shape(v) == np.shape(rows[0][names[0]])}
             return Columns(own | {name: rows[0][name] for name in names})
         return _spread({name: np.stack([arrays[name] for arrays in rows]) for name in names}, layout)
-    entries = (
-        data if isinstance(data, Mapping) else {request.sole_slot.name: data} if request.sole_slot else {}
-    )
+    entries = data if isinstance(data, Mapping) else {request.sole_slot.name: data} if request.sole_slot else {}
     if is_graph(data) or is_frame(data) or is_single(entries, request):
         return _into_example(data, new[0], values, request)
-    return _into(
-        data, {name: _stacked([arrays.get(name) for arrays in new]) for name in {**values, **extra}}, values
-    )
+    return _into(data, {name: _stacked([arrays.get(name) for arrays in new]) for name in {**values, **extra}}, values)
 
 
 def _stacked(parts: list[Any]) -> Any:

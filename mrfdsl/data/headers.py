@@ -79,9 +79,7 @@ def _refuse_repeated_header(table: Table, columns: list[Any], header: int) -> No
 
 def _header_row(grid: Table, top: list[list[str]], request: Request) -> int | None:
     # A header has more filled cells than any title above it.
-    counts = [
-        1 if _stands_apart(grid, at, row, request) else sum(map(bool, row)) for at, row in enumerate(top)
-    ]
+    counts = [1 if _stands_apart(grid, at, row, request) else sum(map(bool, row)) for at, row in enumerate(top)]
     candidates = [at for at, count in enumerate(counts) if count > max(counts[:at], default=0)]
     if (names := request.explicit.names) is not None:
         wanted = sorted(map(fold, names))
@@ -132,9 +130,7 @@ def _is_header(grid: Table, row: int, texts: list[str], request: Request) -> boo
     """Whether a row with no known name is a header, by how each cell compares with those below it."""
     below = [cells[row + 1 : row + _SAMPLE_ROWS] for cells in grid.columns if isinstance(cells, Cells)]
     is_legal = cache(partial(_is_legal, request=request))
-    kinds = Counter(
-        _kind(text, cells, is_legal, request) for text, cells in zip(texts, below, strict=True) if text
-    )
+    kinds = Counter(_kind(text, cells, is_legal, request) for text, cells in zip(texts, below, strict=True) if text)
     values, words = kinds["value"], kinds["name"] + kinds["word"]
     open_levels = any(slot.domain == "levels" for slot in request.schema.slots)
     numbered = len(texts) > 2 and any(texts == [str(at + k) for at in range(len(texts))] for k in (0, 1))

@@ -52,9 +52,7 @@ class Layout:
         """The slot's shape in each example, a row each."""
         shapes = np.empty((len(self.firsts), len(slot.axes)), int)
         for at, axis in enumerate(slot.axes):
-            shapes[:, at] = (
-                np.diff(self.own_sets[axis.name].starts) if varies(axis) else len(elements(axis, self.sets))
-            )
+            shapes[:, at] = np.diff(self.own_sets[axis.name].starts) if varies(axis) else len(elements(axis, self.sets))
         return shapes
 
     def order(self, slot: Slot) -> np.ndarray | None:

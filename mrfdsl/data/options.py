@@ -52,9 +52,7 @@ class DataOptions:
             if (value := getattr(self, name)) is not None:
                 object.__setattr__(self, name, convert(name, value))
         if self.reweight is not None and not 0 < self.reweight <= 1:
-            raise OptionError(
-                f"--reweight is a share of sites, such as 0.8, and cannot be {self.reweight:g}."
-            )
+            raise OptionError(f"--reweight is a share of sites, such as 0.8, and cannot be {self.reweight:g}.")
 
     @property
     def weight_column(self) -> str | None:

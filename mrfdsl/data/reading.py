@@ -95,11 +95,7 @@ def read(
             records = _without(records, incomplete, "with missing cells")
             layout, vocabulary, matrices = _coded(records, request)
     _require_levels(layout, vocabulary)
-    notes = [
-        *records.notes,
-        *layout.notes,
-        *(_case_notes(layout, vocabulary) if request.vocabulary is None else ()),
-    ]
+    notes = [*records.notes, *layout.notes, *(_case_notes(layout, vocabulary) if request.vocabulary is None else ())]
     for name, block in layout.blocks.items():
         notes += _check(block, matrices[name], layout, vocabulary, target)
     weights = np.ones(len(layout.firsts)) if records.weights is None else records.weights[layout.firsts]
@@ -123,18 +119,14 @@ def _coded(records: Table | Examples, request: Request) -> tuple[Layout, Vocabul
     sets, slots = request.sets, request.schema.slots
     if request.vocabulary is None and any(has_axis(slot, "levels") for slot in slots):
         # An array over a set of levels can be found only once the variables have settled that set.
-        first = replace(
-            request.schema, slots=tuple(s for s in slots if s.level_set and not has_axis(s, "levels"))
-        )
+        first = replace(request.schema, slots=tuple(s for s in slots if s.level_set and not has_axis(s, "levels")))
         settled = _coded(records, replace(request, schema=first, optional=True))[1].sets
         sets = {slot.level_set: settled[slot.level_set] for slot in first.slots}
     if isinstance(records, Table):
         layout = lay_out_table(records, request, sets)
     else:
         layout = lay_out_examples(records, request, sets)
-    layout = replace(
-        layout, blocks={name: _prepared(block, request) for name, block in layout.blocks.items()}
-    )
+    layout = replace(layout, blocks={name: _prepared(block, request) for name, block in layout.blocks.items()})
     vocabulary = request.vocabulary or _vocabulary(layout, request)
     return layout, vocabulary, {name: _matrix(b, vocabulary, request) for name, b in layout.blocks.items()}
 
@@ -153,9 +145,7 @@ def _prepared(block: Block, request: Request) -> Block:
     pair = (0, 1) if slot.domain == "levels" and slot.role == "var" else slot.domain
     if threshold is not None and isinstance(pair, tuple) and len(pair) == 2:
         # Samples of a fit are binary already, and the threshold of its training data would flatten them.
-        done = request.explicit.binarize is None and all(
-            labels_shown(p, request.missing) <= set(pair) for p in pieces
-        )
+        done = request.explicit.binarize is None and all(labels_shown(p, request.missing) <= set(pair) for p in pieces)
         if not done:
             pair = pair if any(isinstance(label, str) for label in pair) else in_order(pair)
             pieces = [binarized(piece, threshold, pair, request.missing) for piece in pieces]
@@ -173,14 +163,10 @@ def _vocabulary(layout: Layout, request: Request) -> Vocabulary:
     levels = {}
     for name, block in layout.blocks.items():
         if block.slot.level_set:
-            shown = (
-                labels_shown(piece, request.missing) for piece in block.pieces if isinstance(piece, Cells)
-            )
+            shown = (labels_shown(piece, request.missing) for piece in block.pieces if isinstance(piece, Cells))
             shared[block.slot.level_set].update(*shown)
         elif block.slot.domain == "levels":
-            levels[name] = tuple(
-                in_order(labels_shown(cells, request.missing)) for cells in _by_element(block)
-            )
+            levels[name] = tuple(in_order(labels_shown(cells, request.missing)) for cells in _by_element(block))
     return Vocabulary({**layout.sets, **{name: in_order(labels) for name, labels in shared.items()}}, levels)
 
 
@@ -199,9 +185,7 @@ def _matrix(block: Block, vocabulary: Vocabulary, request: Request) -> Any:
     if block.slot.domain == "real":
         parts = [numbers(piece, request.missing) for piece in pieces]
     else:
-        coders = [
-            Coder(d, block.slot.domain != "levels", request.missing) for d in _domains(block, vocabulary)
-        ]
+        coders = [Coder(d, block.slot.domain != "levels", request.missing) for d in _domains(block, vocabulary)]
         if len(coders) == 1:
             parts = [coders[0].codes(piece) for piece in pieces]
         else:
@@ -251,9 +235,7 @@ def _require_levels(layout: Layout, vocabulary: Vocabulary) -> None:
             )
 
 
-def _check(
-    block: Block, matrix: Any, layout: Layout, vocabulary: Vocabulary, target: Collection[str]
-) -> list[str]:
+def _check(block: Block, matrix: Any, layout: Layout, vocabulary: Vocabulary, target: Collection[str]) -> list[str]:
     """Refuse missing inputs and values outside the domain, and note the levels that training never saw."""
     slot, weights = block.slot, layout.records.weights
 
@@ -262,9 +244,7 @@ def _check(
         rows, columns = _faults(matrix, code)
         if weights is None or not (idle := weights[block.records[rows]] == 0).any():
             return rows, columns
-        matrix[rows[idle], columns[idle]] = (
-            0 if slot.role != "var" else np.nan if slot.domain == "real" else MISSING
-        )
+        matrix[rows[idle], columns[idle]] = 0 if slot.role != "var" else np.nan if slot.domain == "real" else MISSING
         return rows[~idle], columns[~idle]
 
     if slot.role != "var" and len((gaps := counting(MISSING))[0]):
@@ -312,9 +292,7 @@ def _case_notes(layout: Layout, vocabulary: Vocabulary) -> Iterator[str]:
         for domain in _domains(block, vocabulary) if block.slot.domain == "levels" else ():
             first: dict[str, str] = {}
             texts = (label for label in domain if isinstance(label, str))
-            twins += [
-                f"'{other}' and '{t}'" for t in texts if (other := first.setdefault(t.casefold(), t)) != t
-            ]
+            twins += [f"'{other}' and '{t}'" for t in texts if (other := first.setdefault(t.casefold(), t)) != t]
         if twins:
             pairs = listing(dict.fromkeys(twins), 3)
             yield f"Levels of '{name}' that differ only in case are kept apart: {pairs}."

@@ -94,9 +94,7 @@ class Request:
     def is_known(self, name: str) -> bool:
         key = fold(name)
         cell = _CELL.fullmatch(key)
-        return key in self.known_names or bool(
-            cell and any(cell[1] == fold(s.name) for s in self.schema.slots)
-        )
+        return key in self.known_names or bool(cell and any(cell[1] == fold(s.name) for s in self.schema.slots))
 
     def names_for(self, width: int, source: str) -> tuple[str, ...] | None:
         """The --names of `width` columns. Later data may lack the variables, or what training left aside."""
@@ -105,9 +103,7 @@ class Request:
             return None
         aside = {fold(name) for name in (options.weight_column, *(options.drop or ())) if name}
         variables = set(map(fold, self.variables))
-        for absent in (
-            (set(), aside, variables, aside | variables) if self.explicit.names is None else (set(),)
-        ):
+        for absent in (set(), aside, variables, aside | variables) if self.explicit.names is None else (set(),):
             if len(kept := tuple(name for name in names if fold(name) not in absent)) == width:
                 return kept
         if self.explicit.names is None and self.sole_slot:
@@ -120,10 +116,6 @@ class Request:
 
 def names_in(options: DataOptions) -> frozenset[str]:
     """The folded names of the columns that options mention. A number may be a position, and is left out."""
-    listed = [
-        part
-        for item in (*(options.columns or ()), *(options.drop or ()))
-        for part in (item, *item.split(":"))
-    ]
+    listed = [part for item in (*(options.columns or ()), *(options.drop or ())) for part in (item, *item.split(":"))]
     names = [options.weight_column, options.group, options.index, *listed, *(options.names or ())]
     return frozenset(fold(name) for name in names if name and not name.replace(":", "").isdigit())

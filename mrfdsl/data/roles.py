@@ -98,8 +98,7 @@ def _keys(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
     codes = Coder(labels, False, empty).codes(cells)
     if codes.min() < 0:
         raise DataError(
-            f"{table.where(codes.argmin())}: column {table.names[column]!r} is empty. "
-            "Fill it in on every row."
+            f"{table.where(codes.argmin())}: column {table.names[column]!r} is empty. Fill it in on every row."
         )
     return label_array(labels), codes
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfdsl.data.cells import array_of, cells_of, column_of, is_sparse, joined
 from mrfdsl.data.examples import arities, graph_entries, is_graph
-from mrfdsl.data.files import read_file
+from mrfdsl.data.files import Excerpt, read_excerpt, read_file
 from mrfdsl.data.names import counted
 from mrfdsl.data.records import Examples, Places, Table, table_of
 from mrfdsl.data.request import Request, common_axes, common_elements, varies
@@ -33,9 +33,7 @@ def is_list(data: Any) -> bool:
 
 def rank(value: Any) -> int:
     """The number of axes, judged by first elements, so that ragged lists have one too."""
-    if isinstance(value, list | tuple) or (
-        isinstance(value, np.ndarray) and value.dtype == object and value.ndim
-    ):
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
         return 1 + (rank(value[0]) if len(value) else 0)
     return len(getattr(value, "shape", ())) or int(isinstance(value, range))
 
@@ -50,14 +48,14 @@ def is_pair(data: Any, request: Request) -> bool:
     """Whether `data` is `(X, y)`: the inputs, then the one variable."""
     if not isinstance(data, tuple) or len(data) != 2 or len(request.variables) != 1:
         return False
-    return is_sentences(data[0]) or (
-        len(request.schema.slots) == 2 and rank(data[1]) > 0 and not is_frame(data[1])
-    )
+    return is_sentences(data[0]) or (len(request.schema.slots) == 2 and rank(data[1]) > 0 and not is_frame(data[1]))
 
 
 def load(data: Any, request: Request) -> Table | Examples:
     source = "the data"
-    if is_path(data):
+    if isinstance(data, Excerpt):
+        source, data = data.source, read_excerpt(data, request)
+    elif is_path(data):
         source, data = read_file(data, request)
     elif request.explicit.focus is not None or request.explicit.reweight is not None:
         raise OptionError("--focus and --reweight are for alignment files.")
@@ -105,9 +103,7 @@ def holds_examples(items: Sequence[Any], request: Request) -> bool:
     first, slot = items[0], request.sole_slot
     if isinstance(first, Mapping) or is_graph(first) or is_frame(first):
         return True
-    return (
-        bool(arities(request)) and not request.options.names and (not slot or rank(first) >= len(slot.axes))
-    )
+    return bool(arities(request)) and not request.options.names and (not slot or rank(first) >= len(slot.axes))
 
 
 def eager_frame(native: Any) -> Any:
@@ -138,8 +134,7 @@ def _table(columns: Mapping[Any, Any], source: str, unit: str = "row") -> Table:
         if not column.shape or column.shape[:1] != cells[0].shape[:1]:
             other = f", and '{names[0]}' has shape {cells[0].shape}" if column is not cells[0] else ""
             raise DataError(
-                f"In {source}, '{name}' has shape {column.shape}{other}. "
-                "Every entry needs one row for each example."
+                f"In {source}, '{name}' has shape {column.shape}{other}. Every entry needs one row for each example."
             )
     return table_of(names, cells, Places(source, unit))
 
@@ -196,9 +191,7 @@ def _from_mapping(entries: Mapping[str, Any], request: Request, source: str) -> 
     if single and own:
         return _examples([entries], source)
     if single:
-        return _table(
-            {name: cells_of(value, f"'{name}'")[None].raw() for name, value in entries.items()}, source
-        )
+        return _table({name: cells_of(value, f"'{name}'")[None].raw() for name, value in entries.items()}, source)
     # What has no axis for the sample is common to all the examples.
     ranks = {slot.name: len(slot.axes) for slot in request.schema.slots if own or slot.role == "const"}
     each = {n: v for n, v in entries.items() if n not in own and rank(v) > ranks.get(n, 0)}
@@ -232,9 +225,7 @@ def _from_list(items: Sequence[Any], request: Request, source: str) -> Table | E
     lengths = [{parts[at].shape[:1] for parts in arrays.values()} for at in range(len(entries))]
     if odd := [at for at, found in enumerate(lengths) if len(found) != 1 or () in found]:
         shapes = ", ".join(f"'{name}' {parts[odd[0]].shape}" for name, parts in arrays.items())
-        raise DataError(
-            f"{source}, example {odd[0]}: the arrays differ in length. Their shapes are {shapes}."
-        )
+        raise DataError(f"{source}, example {odd[0]}: the arrays differ in length. Their shapes are {shapes}.")
     table = _table({name: joined(parts, f"'{name}'") for name, parts in arrays.items()}, source)
     return table.in_parts([found.pop()[0] for found in lengths], "example", "row")
 

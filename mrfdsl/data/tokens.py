@@ -49,17 +49,12 @@ def _split(text: str, source: str, tabs: bool) -> _Lines:
     content = text.encode()
     ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
     offsets = np.concatenate([[0], ends + 1, [len(content)]]).astype(np.int64)
-    lines = pa.Array.from_buffers(
-        pa.large_string(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, content))]
-    )
+    lines = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, content))])
     if tabs:  # a line may begin with a tab, where it has no label
         parts = pc.split_pattern(pc.ascii_rtrim_whitespace(lines), "\t")
     else:
         parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    fields, starts = (
-        replace(arrow_cells(parts.flatten()), verbatim=True),
-        np.from_dlpack(parts.offsets).astype(int),
-    )
+    fields, starts = (replace(arrow_cells(parts.flatten()), verbatim=True), np.from_dlpack(parts.offsets).astype(int))
     values, sizes = fields.values or [], np.diff(starts)
     blank = (sizes == 1) & (fields.array[starts[:-1]] == (values.index("") if "" in values else -1))
     if blank.all():
@@ -86,9 +81,7 @@ def _conll(lines: _Lines, request: Request) -> Table:
         )
     names = request.names_for(width, source)
     columns = [_compact(lines.fields[at::width]) for at in range(width)]
-    return table_of(
-        names or range(width), columns, lines.places, named=names is not None, groups=lines.groups()
-    )
+    return table_of(names or range(width), columns, lines.places, named=names is not None, groups=lines.groups())
 
 
 def _attribute_table(lines: _Lines, form: str, request: Request) -> Table:
@@ -107,9 +100,7 @@ def _attribute_table(lines: _Lines, form: str, request: Request) -> Table:
         )
     columns, weights = names.array[fields.array], values[fields.array]
     known = _attribute_labels(names.values or ())
-    groups = (
-        _query_groups(known, columns, weights, starts, lines.places) if form == "svmlight" else lines.groups()
-    )
+    groups = _query_groups(known, columns, weights, starts, lines.places) if form == "svmlight" else lines.groups()
     attributes = sparse_rows(starts, columns, weights, known)
     if form == "svmlight":
         attributes = attributes.over(sorted(name for name in known if isinstance(name, int)))
@@ -117,9 +108,7 @@ def _attribute_table(lines: _Lines, form: str, request: Request) -> Table:
         attributes = attributes.over([name for name in attributes.labels or () if name != ""])
     labels = replace(labels, values=[label or None for label in labels.values or ()])
     names_read = (request.variables[0] if len(request.variables) == 1 else "label", _attribute_slot(request))
-    return _with_sequence_weights(
-        table_of(names_read, [labels, attributes], lines.places, groups=groups), labels
-    )
+    return _with_sequence_weights(table_of(names_read, [labels, attributes], lines.places, groups=groups), labels)
 
 
 def _attribute_labels(names: Iterable[str]) -> list[Any]:
@@ -165,9 +154,7 @@ def _with_sequence_weights(table: Table, labels: Cells) -> Table:
     if not declares.any() or table.groups is None:
         return table
     rows = np.flatnonzero(declares)
-    given = Cells(
-        labels.array[rows], [str(value).removeprefix("@weight:") for value in values], verbatim=True
-    )
+    given = Cells(labels.array[rows], [str(value).removeprefix("@weight:") for value in values], verbatim=True)
     weights = np.ones(table.groups.max() + 1)
     weights[table.groups[rows]] = table.take(rows).weighted(given, "@weight").weights
     tokens = replace(table, weights=weights[table.groups]).take(np.flatnonzero(~declares))
@@ -192,14 +179,10 @@ def sentence_table(sentences: Sequence[Any], labels: Any, request: Request) -> T
     taker, options = _attribute_slot(request), request.options
     own = {slot.name for slot in request.schema.slots if slot.name != taker}
     own |= {name for name in (options.weight_column, options.index, *(options.drop or ())) if name}
-    raw = {
-        name: [token.get(name) for token in tokens] for name in sorted(own) if any(name in t for t in tokens)
-    }
+    raw = {name: [token.get(name) for token in tokens] for name in sorted(own) if any(name in t for t in tokens)}
     if labels is not None:
         if [len(sentence) if hasattr(sentence, "__len__") else -1 for sentence in labels] != lengths:
-            raise DataError(
-                "In (X, y), y must hold a list of labels for each sentence, with one for each token."
-            )
+            raise DataError("In (X, y), y must hold a list of labels for each sentence, with one for each token.")
         raw[request.variables[0]] = [label for sentence in labels for label in sentence]
     columns: dict[str, Cells | Sparse] = {
         name: cells_of(np.fromiter(values, object, len(values)), f"'{name}'", verbatim=True)
@@ -236,6 +219,4 @@ def _features(token: Mapping[Any, Any], prefix: str, skipped: set[str]) -> Itera
         elif isinstance(value, list | tuple | set):
             yield from ((f"{prefix}{key}:{item}", 1.0) for item in sorted(map(str, value)))
         else:
-            raise DataError(
-                f"The feature '{key}' is a {type(value).__name__}. Give text, a number or a bool."
-            )
+            raise DataError(f"The feature '{key}' is a {type(value).__name__}. Give text, a number or a bool.")

@@ -85,10 +85,7 @@ def read_evidence(path: str | PathLike[str], levels: Sequence[int] | np.ndarray)
 
 
 def write_model(
-    stream: TextIO,
-    levels: Sequence[int] | np.ndarray,
-    scopes: Sequence[Sequence[int]],
-    tables: Iterable[np.ndarray],
+    stream: TextIO, levels: Sequence[int] | np.ndarray, scopes: Sequence[Sequence[int]], tables: Iterable[np.ndarray]
 ) -> None:
     """Write a Markov network whose `tables` hold weights, with every digit needed to read them back."""
     stream.write(f"MARKOV\n{len(levels)}\n{_line(levels)}{len(scopes)}\n")

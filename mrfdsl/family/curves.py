@@ -72,9 +72,7 @@ class Curve:
 
     @staticmethod
     def monomial(*powers: int) -> Curve:
-        return Curve(
-            reduce(operator.mul, (argument(k) ** power for k, power in enumerate(powers))), len(powers)
-        )
+        return Curve(reduce(operator.mul, (argument(k) ** power for k, power in enumerate(powers))), len(powers))
 
     def __call__(self, arguments: Sequence[np.ndarray]) -> Any:
         with np.errstate(all="ignore"):
@@ -124,6 +122,4 @@ class Curve:
 
         variables = [argument(k) for k in range(self.reals)]
         nodes = sympy.preorder_traversal(self.expression)
-        return all(
-            node.is_Atom or type(node).__name__ in _SMOOTH or not node.has(*variables) for node in nodes
-        )
+        return all(node.is_Atom or type(node).__name__ in _SMOOTH or not node.has(*variables) for node in nodes)

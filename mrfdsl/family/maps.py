@@ -14,7 +14,7 @@ from scipy import sparse
 
 from mrfdsl.family.cache import Cache
 from mrfdsl.kernels.jit import vectorised
-from mrfdsl.kernels.packing import copy_pieces, multiply_pieces
+from mrfdsl.kernels.packing import copy_pieces
 from mrfdsl.kernels.products import Rows, product
 from mrfdsl.resources import parallel_map, spans
 
@@ -157,18 +157,12 @@ class Packed:
 
     @cached_property
     def _tasks(self) -> list[np.ndarray]:
-        return [
-            self.pieces[cut] for cut in spans(len(self.pieces), -(-len(self.pieces) * _TASK // self.size))
-        ]
+        return [self.pieces[cut] for cut in spans(len(self.pieces), -(-len(self.pieces) * _TASK // self.size))]
 
     @cached_property
     def _whole(self) -> slice | None:
         _, _, height, width, start, down, across = self.pieces[0].tolist()
-        return (
-            slice(start, start + self.size)
-            if ((height, width), down, across) == (self.shape, width, 1)
-            else None
-        )
+        return slice(start, start + self.size) if ((height, width), down, across) == (self.shape, width, 1) else None
 
     def view(self, theta: np.ndarray) -> np.ndarray | None:
         return theta[self._whole].reshape(self.shape) if self._whole else None
@@ -195,7 +189,7 @@ class Packed:
 
     def multiply(self, theta: np.ndarray, by_row: np.ndarray, by_column: np.ndarray) -> list[np.ndarray]:
         """`[M @ by_column, by_row @ M]` for the unmirrored matrix M, straight from θ."""
-        multiply = multiply_pieces(self.size)
+        multiply = vectorised("steps").multiply_pieces
 
         def sums(pieces: np.ndarray) -> list[np.ndarray]:
             found = [np.zeros_like(by_row), np.zeros_like(by_column)]
@@ -207,7 +201,7 @@ class Packed:
     def multiply_transpose(
         self, sums: list[np.ndarray], by_row: np.ndarray, by_column: np.ndarray, gradient: np.ndarray
     ) -> None:
-        multiply = multiply_pieces(self.size)
+        multiply = vectorised("steps").multiply_pieces
         parallel_map(lambda pieces: multiply(gradient, pieces, by_row, by_column, *sums, True), self._tasks)
 
 

@@ -14,7 +14,7 @@ from mrfdsl.family.tables import Gain, Tables
 from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product
 
-_SPARSE = 0.3  # below this share of ones, summing rows beats a dense product
+_SPARSE = 0.45  # below this share of ones, summing rows beats a dense product
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,9 +66,7 @@ class Side:
         """If φ holds only zeros and ones: the one level that it marks, or -1 for all of them."""
         if self.values is None:
             return -1
-        return (
-            int(self.values.argmax()) if not self.real and [gain for _, gain in self._rows] == [1] else None
-        )
+        return int(self.values.argmax()) if not self.real and [gain for _, gain in self._rows] == [1] else None
 
     def read(self, field: np.ndarray) -> np.ndarray:
         """The transpose of `add`. Of the probabilities of the levels, this gives the mean of φ."""
@@ -122,8 +120,7 @@ class Side:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
         active = vectorised("rows").active
         return state.derived(
-            (self, by_lane),
-            lambda: Rows(*active(state.codes[self.variables], self.offsets, self._indicated, by_lane)),
+            (self, by_lane), lambda: Rows(*active(state.codes[self.variables], self.offsets, self._indicated, by_lane))
         )
 
 
@@ -135,9 +132,7 @@ class Pairs:
     left: Side
     right: Side
     scopes: np.ndarray  # int32 [pair, 2]
-    steps: (
-        np.ndarray
-    )  # [pair, 3]: where its entries start in θ, and the steps along its left and right columns
+    steps: np.ndarray  # [pair, 3]: where its entries start in θ, and the steps along its left and right columns
 
     @property
     def within(self) -> bool:
@@ -165,8 +160,7 @@ class Pairs:
     def _extents(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each side: where each pair's columns begin, and how many they are."""
         places = [
-            (side.offsets, self.scopes[:, k] - side.variables.start)
-            for k, side in enumerate((self.left, self.right))
+            (side.offsets, self.scopes[:, k] - side.variables.start) for k, side in enumerate((self.left, self.right))
         ]
         return [(offsets[at], offsets[at + 1] - offsets[at]) for offsets, at in places]
 
@@ -179,30 +173,22 @@ class Pairs:
         swap = self.right.share_of_ones(state) < min(self.left.share_of_ones(state), _SPARSE) / 2
         return (self.right, self.left) if swap else (self.left, self.right)
 
-    def _outer(
-        self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None
-    ) -> np.ndarray:
+    def _outer(self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
         """Σ over lanes of φ_side ⊗ `other`, shaped as the weights."""
-        return product(
-            side.operand(state, other.dtype, by_lane=False), other.T, side is not self.left, add_to
-        )
+        return product(side.operand(state, other.dtype, by_lane=False), other.T, side is not self.left, add_to)
 
     def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
         source, target = self._sparser_first(state)
         terms = self._pull(weights, state, source) * target.dense(state, weights.dtype)
         out += terms.sum(0, dtype=np.float64) * (0.5 if self.within else 1)
 
-    def score_transpose(
-        self, state: State, weight: np.ndarray, add_to: np.ndarray | None = None
-    ) -> np.ndarray:
+    def score_transpose(self, state: State, weight: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
         source, target = self._sparser_first(state)
         return self._outer(
             state, source, target.dense(state, weight.dtype) * (weight / 2 if self.within else weight), add_to
         )
 
-    def field(
-        self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None
-    ) -> None:
+    def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         for source, target in self._directions:
             if wanted is None or wanted[target.variables].any():
                 target.add(self._pull(weights, state, source), out)
@@ -213,9 +199,7 @@ class Pairs:
 
     @property
     def _directions(self) -> list[tuple[Side, Side]]:
-        return (
-            [(self.left, self.right)] if self.within else [(self.left, self.right), (self.right, self.left)]
-        )
+        return [(self.left, self.right)] if self.within else [(self.left, self.right), (self.right, self.left)]
 
     @cached_property
     def tabulated(self) -> tuple[Tables, ...]:
@@ -229,9 +213,7 @@ class Pairs:
             else (levels[:1], 0)
         )
         return tuple(
-            self._tables(
-                np.flatnonzero(np.broadcast_to(group == g, len(levels))), discrete, tuple(shape.tolist())
-            )
+            self._tables(np.flatnonzero(np.broadcast_to(group == g, len(levels))), discrete, tuple(shape.tolist()))
             for g, shape in enumerate(shapes)
         )
 
@@ -245,16 +227,10 @@ class Pairs:
                 index = index + steps[:, k + 1, None, None] * levels
             else:
                 gains = gains * side.values.reshape(along)
-        index, gains = (array.ravel() for array in np.broadcast_arrays(index, gains))
-        cells = np.flatnonzero(gains)
-        entries = Sparse.of(cells, index[cells], gains[cells], (len(pairs), len(index) // len(pairs)))
+        places, values = (array.ravel() for array in np.broadcast_arrays(index, gains))
+        cells = np.flatnonzero(values)
+        entries = Sparse.of(cells, places[cells], values[cells], (len(pairs), len(places) // len(pairs)))
         reals = np.delete(scopes, discrete, 1) - self.layout.discrete
-        gain = (
-            Gain(Curve.monomial(*[1] * reals.shape[1]), reals, np.empty((len(pairs), 0)))
-            if reals.size
-            else None
-        )
+        gain = Gain(Curve.monomial(*[1] * reals.shape[1]), reals, np.empty((len(pairs), 0))) if reals.size else None
         which = np.arange(len(pairs), dtype=np.int32)
-        return Tables(
-            self.layout, np.ascontiguousarray(scopes[:, discrete]), which, shape, entries, 0 * which, gain
-        )
+        return Tables(self.layout, np.ascontiguousarray(scopes[:, discrete]), which, shape, entries, 0 * which, gain)

@@ -114,11 +114,7 @@ class Penalty:
 
     @property
     def ridges(self) -> list[tuple[slice, float]]:
-        return [
-            (charge.span, charge.strength)
-            for charge in self.charges
-            if charge.kind == "l2" and charge.strength
-        ]
+        return [(charge.span, charge.strength) for charge in self.charges if charge.kind == "l2" and charge.strength]
 
     @property
     def sparse(self) -> list[Charge]:

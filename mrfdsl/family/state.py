@@ -82,9 +82,7 @@ class Layout:
 
     def blank(self, lanes: int = 1) -> State:
         """A state in which nothing is known."""
-        return State(
-            np.full((self.discrete, lanes), FREE, self.code_type), np.full((self.reals, lanes), np.nan)
-        )
+        return State(np.full((self.discrete, lanes), FREE, self.code_type), np.full((self.reals, lanes), np.nan))
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +108,7 @@ class State:
 
     @cached_property
     def complete(self) -> bool:
-        return bool(self.known.all())
+        return bool(self.codes.min(initial=0) >= 0 and not np.isnan(self.reals).any())
 
     def take(self, lanes: np.ndarray | slice) -> State:
         def pick(array: np.ndarray) -> np.ndarray:
@@ -125,13 +123,10 @@ class State:
     def filled(self, other: State) -> State:
         """This state, with its unknown cells taken from `other`."""
         return State(
-            np.where(self.codes < 0, other.codes, self.codes),
-            np.where(np.isnan(self.reals), other.reals, self.reals),
+            np.where(self.codes < 0, other.codes, self.codes), np.where(np.isnan(self.reals), other.reals, self.reals)
         )
 
-    def indicators(
-        self, layout: Layout, variables: slice = slice(None), dtype: Any = np.float64
-    ) -> np.ndarray:
+    def indicators(self, layout: Layout, variables: slice = slice(None), dtype: Any = np.float64) -> np.ndarray:
         """φ `[row, lane]` of some discrete variables: 1 at a known level, and `soft` (or 0) where unknown."""
         blocks = [np.empty((0, self.lanes), dtype)]
         for run in layout.runs(variables):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -75,9 +75,7 @@ class Structure:
         return out
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
-        return self.pull_back(
-            self.blocks, (block.field_transpose(state, field) for block in self.blocks), field.dtype
-        )
+        return self.pull_back(self.blocks, (block.field_transpose(state, field) for block in self.blocks), field.dtype)
 
     def pull_back(self, blocks: Sequence[Block], gradients: Iterable[np.ndarray], dtype: Any) -> np.ndarray:
         """The gradient in θ, from those in the weights of some blocks."""
@@ -88,15 +86,11 @@ class Structure:
 
     def features(self, state: State) -> sparse.csr_array:
         """f(x) of each example, as `[part * lanes + lane, parameter]`."""
-        return self._linear(
-            (tables.score_matrix(state) for tables in self.tabulated), self.layout.parts * state.lanes
-        )
+        return self._linear((tables.score_matrix(state) for tables in self.tabulated), self.layout.parts * state.lanes)
 
     def jacobian(self, state: State) -> sparse.csr_array:
         """∂field/∂θ, as `[row * lanes + lane, parameter]`."""
-        return self._linear(
-            (tables.field_matrix(state) for tables in self.tabulated), self.layout.rows * state.lanes
-        )
+        return self._linear((tables.field_matrix(state) for tables in self.tabulated), self.layout.rows * state.lanes)
 
     def _linear(self, matrices: Iterable[sparse.csr_array], rows: int) -> sparse.csr_array:
         total = sparse.csr_array((rows, self.size))
@@ -104,9 +98,7 @@ class Structure:
             # SciPy's product needs work space for every column, so only those in use take part.
             weights = tables.map.matrix(self.size)
             used, columns = np.unique(weights.indices, return_inverse=True)
-            term = matrix @ sparse.csr_array(
-                (weights.data, columns, weights.indptr), (weights.shape[0], len(used))
-            )
+            term = matrix @ sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used)))
             term.sort_indices()
             total += sparse.csr_array((term.data, used[term.indices], term.indptr), total.shape)
         return total
@@ -136,9 +128,7 @@ class Potentials:
         total = np.zeros((self.layout.parts, state.lanes))
         for block in self.structure.blocks if blocks is None else blocks:
             weights = self.weights(block)
-            block.score(
-                weights if isinstance(block, Pairs) else weights.astype(float, copy=False), state, total
-            )
+            block.score(weights if isinstance(block, Pairs) else weights.astype(float, copy=False), state, total)
         return total
 
     def field(
@@ -162,6 +152,21 @@ class Batch:
     @property
     def total(self) -> float:
         return float(self.weight.sum())
+
+    @property
+    def lanes(self) -> int:
+        return self.state.lanes
+
+    @property
+    def complete(self) -> bool:
+        return self.state.complete
+
+    def loaded(self) -> Batch:
+        """The batch in memory, which one that is stored elsewhere is not."""
+        return self
+
+    def changed(self, change: Callable[[State], State]) -> Batch:
+        return Batch(self.structure, change(self.state), self.weight)
 
     def take(self, lanes: np.ndarray | slice) -> Batch:
         return Batch(self.structure, self.state.take(lanes), np.ascontiguousarray(self.weight[:, lanes]))

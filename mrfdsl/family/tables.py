@@ -85,9 +85,7 @@ class Tables:
         self._run(sums, state, self._whole, weight, transpose=True)
         return sums
 
-    def field(
-        self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None
-    ) -> None:
+    def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         """Add to the field `out`, at least in the rows of the `wanted` variables."""
         for column, reading in self._conditionals:
             if wanted is None or wanted[self.members[:, column]].any():
@@ -145,9 +143,7 @@ class Tables:
             return np.array(self.gain.at(state, reading.curve), dtype, order="C")
         return np.empty((0, 0), dtype)
 
-    def _run(
-        self, tables: np.ndarray, state: State, reading: _Reading, out: np.ndarray, transpose: bool
-    ) -> None:
+    def _run(self, tables: np.ndarray, state: State, reading: _Reading, out: np.ndarray, transpose: bool) -> None:
         soft = np.empty((0, 0), out.dtype) if state.soft is None else state.soft.astype(out.dtype, copy=False)
         contract(self.work * state.lanes)(
             tables,
@@ -168,20 +164,14 @@ class Tables:
         lanes, shape = state.lanes, (rows * state.lanes, prod(self.map.shape))
         parts = [[np.empty(0, int)] * 3]
         for row, cell, gains in (entry for reading in readings for entry in self._entries(state, reading)):
-            parts.append(
-                [array.ravel() for array in np.broadcast_arrays(row * lanes + np.arange(lanes), cell, gains)]
-            )
+            parts.append([array.ravel() for array in np.broadcast_arrays(row * lanes + np.arange(lanes), cell, gains)])
         row, cell, gains = map(np.concatenate, zip(*parts, strict=True))
         return sparse.csr_array((gains.astype(float), (row, cell)), shape)
 
-    def _entries(
-        self, state: State, reading: _Reading
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    def _entries(self, state: State, reading: _Reading) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
         strides = [prod(self.shape[p + 1 :]) for p in range(len(self.shape))]
         cell = self._cells(state, reading.place)
         gains = self._gains(state, reading, np.dtype(float)) if self.gain else np.ones(1)
-        levels, stride = (
-            (1, 0) if reading.place == _WHOLE else (self.shape[reading.place], strides[reading.place])
-        )
+        levels, stride = (1, 0) if reading.place == _WHOLE else (self.shape[reading.place], strides[reading.place])
         for level in range(levels):
             yield reading.rows[:, None] + level, cell + level * stride, gains

@@ -35,9 +35,7 @@ class Domains:
         if len(distinct) == 1:
             return Domains.common(Alphabet(label_array(levels[0])))
         everything = {label for domain in distinct for label in domain}
-        alphabet = Alphabet(
-            label_array(sorted(everything, key=lambda label: (isinstance(label, str), label)))
-        )
+        alphabet = Alphabet(label_array(sorted(everything, key=lambda label: (isinstance(label, str), label))))
         table = np.full((len(distinct), max(map(len, distinct), default=0)), -1)
         for domain, number in distinct.items():
             table[number, : len(domain)] = alphabet.find(label_array(domain))
@@ -54,8 +52,7 @@ class Domains:
     def labels(self, domain: np.ndarray, level: np.ndarray) -> Labels:
         """The label at each level. A negative level stays negative."""
         return Labels(
-            self.alphabet,
-            level if self.uniform else np.where(level < 0, -1, self.table[domain, np.maximum(level, 0)]),
+            self.alphabet, level if self.uniform else np.where(level < 0, -1, self.table[domain, np.maximum(level, 0)])
         )
 
     def levels(self, domain: int) -> list[Label]:

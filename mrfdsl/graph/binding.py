@@ -57,9 +57,7 @@ class Binding:
         return Frame(self, np.arange(self.examples))
 
     def declared(self, *roles: str) -> list[VariableDecl]:
-        return [
-            d for d in self.program.declarations.values() if isinstance(d, VariableDecl) and d.role in roles
-        ]
+        return [d for d in self.program.declarations.values() if isinstance(d, VariableDecl) and d.role in roles]
 
     def is_random(self, node: Node) -> bool:
         declaration = self.program.declarations.get(node.name) if isinstance(node, Ref) else None
@@ -97,8 +95,7 @@ class Binding:
     def _missing(self, name: str, node: Node) -> Any:
         declaration = self.program.declarations.get(name, node)
         raise self.error(
-            declaration,
-            f"`{name}` comes from the data. Pass data that holds it, or give it with --set {name}=….",
+            declaration, f"`{name}` comes from the data. Pass data that holds it, or give it with --set {name}=…."
         )
 
     def _origin(self, expression: SetExpr) -> tuple[str, Any]:
@@ -126,19 +123,13 @@ class Binding:
         points = [frame.column(Ref(ref.name, (Ref(""),), span=ref.span)) for ref in expression.coordinates]
         with self.placed(expression):
             radius = self.everyone.numbers(expression.radius)
-            return (
-                self.set(axes[0][0])
-                .within(radius, np.column_stack(points).astype(float), self.examples)
-                .settled()
-            )
+            return self.set(axes[0][0]).within(radius, np.column_stack(points).astype(float), self.examples).settled()
 
     @cached_property
     def own_sets(self) -> dict[str, Set]:
         """The sets that each example brings."""
         return (
-            {name: _example_set(found) for name, found in self.observations.sets.items()}
-            if self.observations
-            else {}
+            {name: _example_set(found) for name, found in self.observations.sets.items()} if self.observations else {}
         )
 
     @cached_property
@@ -170,8 +161,7 @@ class Binding:
             levels = self.vocabulary.levels.get(declaration.name)
             if levels is None:
                 raise self.error(
-                    declaration,
-                    f"The levels of `{declaration.name}` come from the data. Pass data, or list them.",
+                    declaration, f"The levels of `{declaration.name}` come from the data. Pass data, or list them."
                 )
             return Domains.separate(levels)
         domain = self.set(declaration.domain)
@@ -193,13 +183,10 @@ class Binding:
         spread = tuple(len(alphabet) for axis in axes for alphabet in axis.alphabets)
         if value.shape == spread != shape:
             index = np.ix_(*map(np.arange, shape))
-            value = value[
-                tuple(column[at] for axis, at in zip(axes, index, strict=True) for column in axis.members.T)
-            ]
+            value = value[tuple(column[at] for axis, at in zip(axes, index, strict=True) for column in axis.members.T)]
         if value.shape not in ((), shape):
             raise self.error(
-                self.program.declarations[name],
-                f"`{name}` has the shape {shape}, but its value has {value.shape}.",
+                self.program.declarations[name], f"`{name}` has the shape {shape}, but its value has {value.shape}."
             )
         return np.broadcast_to(value, shape)
 
@@ -289,25 +276,16 @@ class Binding:
         """Whether the family cannot be compiled without any."""
         schema, options = (
             self.schema,
-            [
-                getattr(d, "options", None)
-                for d in (*self.program.declarations.values(), *self.program.cliques)
-            ],
+            [getattr(d, "options", None) for d in (*self.program.declarations.values(), *self.program.cliques)],
         )
-        open_slots = [
-            s for s in schema.slots if s.domain == "levels" and s.name not in self.vocabulary.levels
-        ]
+        open_slots = [s for s in schema.slots if s.domain == "levels" and s.name not in self.vocabulary.levels]
         supplied = [
             d
             for d in self.program.declarations.values()
             if isinstance(d, SetDecl) and self._origin(SetRef(d.name))[1] != "fixed"
         ]
         return bool(
-            open_slots
-            or supplied
-            or schema.open_sets
-            or self.conditional
-            or any(o and o.seen for o in options)
+            open_slots or supplied or schema.open_sets or self.conditional or any(o and o.seen for o in options)
         )
 
     @cached_property
@@ -329,14 +307,9 @@ class Binding:
     def schema(self) -> Schema:
         slots = [self._slot(declaration) for declaration in self.declared("var", "input")]
         slots += [
-            Slot(name, "const", tuple(map(self._axis, d.axes)), "real")
-            for name, d in self._data_constants.items()
+            Slot(name, "const", tuple(map(self._axis, d.axes)), "real") for name, d in self._data_constants.items()
         ]
-        sets = [
-            d
-            for d in self.program.declarations.values()
-            if isinstance(d, SetDecl) and d.name not in self.settings
-        ]
+        sets = [d for d in self.program.declarations.values() if isinstance(d, SetDecl) and d.name not in self.settings]
         open_sets = {d.name: d.arity for d in sets if d.value is None} | dict.fromkeys(self._counts, 1)
         rows = next((d.name for d in sets if d.value == Special("rows")), "")
         return Schema(tuple(slots), open_sets, rows, tuple(d.name for d in self.declared("hidden")))

@@ -73,9 +73,7 @@ class Frame:
         return len(self.example)
 
     def take(self, rows: np.ndarray) -> Frame:
-        return Frame(
-            self.binding, self.example[rows], {name: value[rows] for name, value in self.indices.items()}
-        )
+        return Frame(self.binding, self.example[rows], {name: value[rows] for name, value in self.indices.items()})
 
     def where(self, condition: Expr | None) -> Frame:
         return self if condition is None else self.take(np.flatnonzero(self.column(condition)))
@@ -97,9 +95,7 @@ class Frame:
             with self.binding.placed(loop):
                 check_count(sizes.sum(dtype=float), "turns of this loop", 60 + 16 * len(frame.indices))
             parent, position = ragged_range(sizes)
-            chosen = members.members[
-                position if members.starts is None else members.starts[owner[parent]] + position
-            ]
+            chosen = members.members[position if members.starts is None else members.starts[owner[parent]] + position]
             frame, origin = frame.take(parent), origin[parent]
             values = {name: Labels(members.alphabets[k], chosen[:, k]) for k, name in enumerate(loop.names)}
             frame = replace(frame, indices={**frame.indices, **values})
@@ -125,8 +121,7 @@ class Frame:
         wrong = (value != np.round(value)) | ~(np.abs(value) < _LARGEST_INDEX)
         if wrong.any():
             raise self.error(
-                expression,
-                f"A count or a bound must be a whole number below 2^53, not {value[wrong].flat[0]:g}.",
+                expression, f"A count or a bound must be a whole number below 2^53, not {value[wrong].flat[0]:g}."
             )
         return value.astype(np.int64)
 
@@ -146,9 +141,7 @@ class Frame:
             found.append(position)
         return found
 
-    def element(
-        self, ref: Ref, axes: Sequence[Set], forgive: Callable[[Expr], bool] = lambda _: False
-    ) -> np.ndarray:
+    def element(self, ref: Ref, axes: Sequence[Set], forgive: Callable[[Expr], bool] = lambda _: False) -> np.ndarray:
         """The number of the element that `ref` names, within its example, or ABSENT."""
         number, lowest = np.array(0), np.array(0)
         for axis, position in zip(axes, self.positions(ref, axes, forgive), strict=True):
@@ -183,8 +176,7 @@ class Frame:
         if not value.alphabet.numeric:
             example = next(label for label in labels if isinstance(label, str))
             raise self.error(
-                node,
-                f'This stands for text labels, such as "{example}", not numbers. Compare it, or index with it.',
+                node, f'This stands for text labels, such as "{example}", not numbers. Compare it, or index with it.'
             )
         return np.append(labels.astype(float) if labels.dtype == object else labels, 0)[
             np.maximum(value.positions, ABSENT)
@@ -200,9 +192,7 @@ class Frame:
                 return self.indices[name]
             case Ref():
                 return (
-                    self.variables[expression]
-                    if expression in self.variables
-                    else self.binding.read(expression, self)
+                    self.variables[expression] if expression in self.variables else self.binding.read(expression, self)
                 )
             case Operation():
                 with np.errstate(all="ignore"):
@@ -241,28 +231,20 @@ class Frame:
         if sign in ("if", "and", "or"):
             test = self.numbers(operands[0]) != 0
             if sign == "if":
-                return self._choose(
-                    node, test, self.only(test).value(operands[1]), self.only(~test).value(operands[2])
-                )
+                return self._choose(node, test, self.only(test).value(operands[1]), self.only(~test).value(operands[2]))
             other = self.only(test if sign == "and" else ~test).numbers(operands[1]) != 0
             return np.asarray(test & other if sign == "and" else test | other, np.int64)
         values = [self.numbers(operand) for operand in operands]
         exact = (
-            sign in _KEEPS_INTEGERS
-            or (sign in ("%", "//") and values[1].all())
-            or (sign == "*" and _small(*values))
+            sign in _KEEPS_INTEGERS or (sign in ("%", "//") and values[1].all()) or (sign == "*" and _small(*values))
         )
-        result = np.asarray(
-            _ARITHMETIC[sign](*(values if exact else [value.astype(float) for value in values]))
-        )
+        result = np.asarray(_ARITHMETIC[sign](*(values if exact else [value.astype(float) for value in values])))
         return result.astype(np.int64) if result.dtype == bool else result
 
     def _choose(self, node: Operation, test: np.ndarray, yes: Value, no: Value) -> Value:
         texts = [value for value in (yes, no) if isinstance(value, Labels) and not value.alphabet.numeric]
         if len(texts) < 2:
-            return np.where(
-                test, self._as_numbers(yes, node.operands[1]), self._as_numbers(no, node.operands[2])
-            )
+            return np.where(test, self._as_numbers(yes, node.operands[1]), self._as_numbers(no, node.operands[2]))
         both = Alphabet(label_array(dict.fromkeys(label for text in texts for label in text.alphabet.labels)))
         return Labels(both, np.where(test, both.find(yes), both.find(no)))
 
@@ -273,29 +255,24 @@ class Frame:
         a, b = self.value(first), self.value(second)
         if isinstance(second, Constant) and (isinstance(second.value, str) or node.operator in ("==", "!=")):
             self._check_labels(first, a, Alphabet(label_array([second.value])), second)
-        text = next(
-            (value for value in (a, b) if isinstance(value, Labels) and not value.alphabet.numeric), None
-        )
-        if text is None and not (isinstance(a, Labels) and a.positions.size and a.positions.min() < 0):
+        if node.operator in ("==", "!="):
+            labels = next((value for value in (a, b) if isinstance(value, Labels)), None)
+        else:  # the only text that has an order is that of two loop indices over one set
+            indices = all(isinstance(side, Ref) and side.name in self.indices for side in (first, second))
+            same = isinstance(a, Labels) and isinstance(b, Labels) and a.alphabet is b.alphabet
+            labels = a if isinstance(a, Labels) and indices and same and not a.alphabet.numeric else None
+        if labels is None:
             pair = [self._as_numbers(a, first), self._as_numbers(b, second)]
         else:
-            alphabet = (text or a).alphabet  # type: ignore[union-attr]
-            pair = [
-                np.where(position < 0, np.nan, position) for position in (alphabet.find(a), alphabet.find(b))
-            ]
+            pair = [np.where(at < 0, np.nan, at) for at in map(labels.alphabet.find, (a, b))]
         return pair if place == 1 else pair[::-1]
 
     def _check_labels(self, node: Expr, value: Value, asked: Alphabet, place: Node) -> None:
-        if (
-            isinstance(value, Labels)
-            and isinstance(node, Ref)
-            and (node.name not in self.indices or not asked.numeric)
-        ):
+        if isinstance(value, Labels) and isinstance(node, Ref) and (node.name not in self.indices or not asked.numeric):
             for label in asked.labels[value.alphabet.find(asked.labels) < 0]:
                 known = value.alphabet.labels.tolist()
                 raise self.error(
-                    place,
-                    f"`{node.name}` has no label '{label}'. It has {listing(known)}.{suggestion(label, known)}",
+                    place, f"`{node.name}` has no label '{label}'. It has {listing(known)}.{suggestion(label, known)}"
                 )
 
 

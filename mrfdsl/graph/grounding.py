@@ -47,16 +47,12 @@ class Ground:
     @cached_property
     def arrays(self) -> dict[str, Placed]:
         placed, count = {}, 0
-        for declaration in sorted(
-            self.binding.declared("var", "hidden"), key=lambda d: self.binding.is_real(d.name)
-        ):
+        for declaration in sorted(self.binding.declared("var", "hidden"), key=lambda d: self.binding.is_real(d.name)):
             array = self.binding.array(declaration.name)
             sizes = array.sizes(self.examples)
             with self.binding.placed(declaration):
                 check_count(count + sizes.sum(dtype=float), "variables", 48)
-            placed[array.name] = Placed(
-                array, declaration.role == "hidden", count + np.append(0, sizes.cumsum())
-            )
+            placed[array.name] = Placed(array, declaration.role == "hidden", count + np.append(0, sizes.cumsum()))
             count = placed[array.name].span.stop
         return placed
 
@@ -68,9 +64,7 @@ class Ground:
     def part(self) -> np.ndarray:
         """The part that each variable belongs to."""
         parts = np.arange(len(self.examples), dtype=np.int32)
-        return np.concatenate(
-            [parts[:0], *(parts.repeat(np.diff(placed.starts)) for placed in self.arrays.values())]
-        )
+        return np.concatenate([parts[:0], *(parts.repeat(np.diff(placed.starts)) for placed in self.arrays.values())])
 
     @cached_property
     def part_of(self) -> np.ndarray:
@@ -92,9 +86,7 @@ class Ground:
     @cached_property
     def levels(self) -> np.ndarray:
         """How many levels each discrete variable has."""
-        counts = [
-            p.array.domains.counts[self.domain[p.span]] for p in self.arrays.values() if p.array.domains
-        ]
+        counts = [p.array.domains.counts[self.domain[p.span]] for p in self.arrays.values() if p.array.domains]
         return np.concatenate([np.empty(0, np.int32), *counts], dtype=np.int32)
 
     @cached_property
@@ -180,9 +172,7 @@ def spelt_out(statement: Clique, binding: Binding) -> tuple[Ref, ...]:
             continue
         array = binding.array(ref.name)
         if any(axis.starts is not None for axis in array.axes):
-            raise binding.error(
-                ref, f"A scope cannot hold all of `{ref.name}`, whose size differs between examples."
-            )
+            raise binding.error(ref, f"A scope cannot hold all of `{ref.name}`, whose size differs between examples.")
         with binding.placed(ref):
             check_count(float(array.sizes(np.zeros(1, int))[0]), "members of one scope", 10**5)
         scope += [Ref(ref.name, tuple(map(Constant, labels)), span=ref.span) for labels in array.elements()]

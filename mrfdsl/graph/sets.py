@@ -20,9 +20,7 @@ MOST_ELEMENTS = 10**9
 def label_array(labels: Iterable[Label]) -> np.ndarray:
     """Labels as an array of numbers if they all are, and else of objects."""
     items = labels.tolist() if isinstance(labels, np.ndarray) else list(labels)
-    items = [
-        int(item) if isinstance(item, float | bool) and float(item).is_integer() else item for item in items
-    ]
+    items = [int(item) if isinstance(item, float | bool) and float(item).is_integer() else item for item in items]
     kinds = {type(item) for item in items}
     return np.array(items, np.int64 if kinds <= {int} else float if kinds == {float} else object)
 
@@ -80,9 +78,7 @@ class Alphabet:
         if self._first is not None and value.dtype.kind in "ib":
             shifted = value - self._first
             return np.where((shifted >= 0) & (shifted < len(self)), shifted, ABSENT)
-        distinct, inverse = (
-            (value.ravel(), ...) if value.dtype == object else np.unique(value, return_inverse=True)
-        )
+        distinct, inverse = (value.ravel(), ...) if value.dtype == object else np.unique(value, return_inverse=True)
         found = np.array([self._positions.get(label, ABSENT) for label in distinct.tolist()], np.int64)
         return found[inverse].reshape(value.shape)
 
@@ -119,9 +115,7 @@ class Set:
         return Set((alphabet,), np.arange(len(alphabet))[:, None])
 
     @staticmethod
-    def of(
-        places: Sequence[Iterable[Label]], unordered: bool = False, starts: np.ndarray | None = None
-    ) -> Set:
+    def of(places: Sequence[Iterable[Label]], unordered: bool = False, starts: np.ndarray | None = None) -> Set:
         """The set whose elements have the given labels in each place."""
         columns = [
             place if isinstance(place, np.ndarray) and place.dtype.kind == "i" else label_array(place)
@@ -139,7 +133,7 @@ class Set:
         sizes = np.maximum(high - low + 1, 0)
         check_count(sizes.sum(dtype=float), "elements in this range", 32)
         if sizes.ndim == 0:
-            return Set.over(Alphabet(np.arange(low, high + 1, dtype=np.int64)))
+            return Set.over(Alphabet(np.arange(int(low), int(high) + 1)))
         owner, position = ragged_range(sizes)
         members = position + (np.broadcast_to(low, sizes.shape) - low.min(initial=2**62))[owner]
         alphabet = Alphabet(low.min(initial=2**62) + np.arange(members.max(initial=-1) + 1))
@@ -155,9 +149,7 @@ class Set:
     @property
     def places(self) -> tuple[np.ndarray, ...]:
         """The labels in each place of the elements."""
-        return tuple(
-            alphabet.labels[column] for alphabet, column in zip(self.alphabets, self.members.T, strict=True)
-        )
+        return tuple(alphabet.labels[column] for alphabet, column in zip(self.alphabets, self.members.T, strict=True))
 
     @property
     def elements(self) -> list[tuple[Label, ...]]:
@@ -193,9 +185,7 @@ class Set:
 
     @cached_property
     def _counts_up(self) -> bool:
-        return self.arity == 1 and bool(
-            (self.members[:, 0] == ragged_range(np.atleast_1d(self._sizes))[1]).all()
-        )
+        return self.arity == 1 and bool((self.members[:, 0] == ragged_range(np.atleast_1d(self._sizes))[1]).all())
 
     @cached_property
     def _index(self) -> tuple[np.ndarray, np.ndarray]:
@@ -223,21 +213,14 @@ class Set:
         sizes = np.atleast_1d(self._sizes)
         distinct, counts = np.unique(sizes, return_counts=True)
         total = sum(
-            min(comb(n, size), 10**300) * times
-            for n, times in zip(distinct.tolist(), counts.tolist(), strict=True)
+            min(comb(n, size), 10**300) * times for n, times in zip(distinct.tolist(), counts.tolist(), strict=True)
         )
         check_count(total, f"subsets of {size}", 32 * size)
-        owner, chosen, last = (
-            np.arange(len(sizes)),
-            np.empty((len(sizes), 0), np.int32),
-            np.full(len(sizes), -1),
-        )
+        owner, chosen, last = (np.arange(len(sizes)), np.empty((len(sizes), 0), np.int32), np.full(len(sizes), -1))
         for left in range(size - 1, -1, -1):
             parent, step = ragged_range(np.maximum(sizes[owner] - left - last - 1, 0))
             owner, last = owner[parent], last[parent] + step + 1
-            chosen = np.column_stack(
-                [chosen[parent], self.members[self.start(owner) + last, 0].astype(np.int32)]
-            )
+            chosen = np.column_stack([chosen[parent], self.members[self.start(owner) + last, 0].astype(np.int32)])
         return replace(self._tuples(chosen, owner, len(sizes), self.starts is None), all_subsets=True)
 
     def within(self, radius: np.ndarray, points: np.ndarray, owners: int) -> Set:
@@ -245,9 +228,7 @@ class Set:
         from scipy.spatial import KDTree
 
         everyone = np.arange(owners)
-        sizes, starts, radii = np.broadcast_arrays(
-            self.size(everyone), self.start(everyone), radius, everyone
-        )[:3]
+        sizes, starts, radii = np.broadcast_arrays(self.size(everyone), self.start(everyone), radius, everyone)[:3]
         found = []
         for own, start, reach in zip(np.split(points, sizes.cumsum()[:-1]), starts, radii, strict=True):
             tree = KDTree(own)

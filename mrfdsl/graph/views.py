@@ -31,15 +31,11 @@ def template_graph(program: Program) -> nx.Graph:
         kind = kinds.get(type(declaration)) or getattr(declaration, "role", "")
         graph.add_node(name, kind=kind, bipartite=0, syntax=declaration)
     for clique in program.cliques:
-        graph.add_node(
-            clique.name, kind="require" if clique.required else "clique", bipartite=1, syntax=clique
-        )
+        graph.add_node(clique.name, kind="require" if clique.required else "clique", bipartite=1, syntax=clique)
         used = names(*clique.scope, *clique.loops, clique.condition, clique.potential)
         scope = {ref.name for ref in clique.scope}
         graph.add_edges_from(
-            (clique.name, name, {"scope": name in scope})
-            for name in sorted(used)
-            if name in program.declarations
+            (clique.name, name, {"scope": name in scope}) for name in sorted(used) if name in program.declarations
         )
     return graph
 
@@ -74,9 +70,7 @@ def _variables(ground: Ground, factors: int) -> nx.Graph:
 
 def markov_edges(ground: Ground) -> np.ndarray:
     """Each pair of variables that share a clique, once, as `[pair, 2]`."""
-    pairs = [
-        c.scopes[:, two] for c in ground.cliques for two in map(list, combinations(range(len(c.members)), 2))
-    ]
+    pairs = [c.scopes[:, two] for c in ground.cliques for two in map(list, combinations(range(len(c.members)), 2))]
     ends = np.sort(np.concatenate([np.empty((0, 2), np.int64), *pairs]), 1)
     keys = np.unique((ends[:, 0] * ground.count + ends[:, 1])[ends[:, 0] != ends[:, 1]])
     return np.column_stack(np.divmod(keys, max(ground.count, 1)))
@@ -86,9 +80,7 @@ def blanket(ground: Ground, variable: int) -> list[str]:
     """The variables that share a clique with `variable`. Given them, it is independent of all others."""
     near = [cliques.scopes[(cliques.scopes == variable).any(1)].ravel() for cliques in ground.cliques]
     return [
-        ground.names[other]
-        for other in np.unique(np.concatenate([[variable], *near])).tolist()
-        if other != variable
+        ground.names[other] for other in np.unique(np.concatenate([[variable], *near])).tolist() if other != variable
     ]
 
 
@@ -105,14 +97,10 @@ def clique_names(ground: Ground, cliques: Cliques) -> list[str]:
     """The statement's name with the labels of each turn of its loops."""
     values = cliques.frame.indices.values()
     columns = [
-        (value.alphabet.labels[value.positions] if isinstance(value, Labels) else value).tolist()
-        for value in values
+        (value.alphabet.labels[value.positions] if isinstance(value, Labels) else value).tolist() for value in values
     ]
     turns = zip(*columns, strict=True) if columns else [()] * len(cliques.frame)
-    prefixes = [
-        f"{example}:" if len(ground.examples) > 1 else "" for example in cliques.frame.example.tolist()
-    ]
+    prefixes = [f"{example}:" if len(ground.examples) > 1 else "" for example in cliques.frame.example.tolist()]
     return [
-        prefix + element_name(cliques.statement.name, labels)
-        for prefix, labels in zip(prefixes, turns, strict=True)
+        prefix + element_name(cliques.statement.name, labels) for prefix, labels in zip(prefixes, turns, strict=True)
     ]

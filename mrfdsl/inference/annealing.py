@@ -24,7 +24,8 @@ from mrfdsl.inference.mean_field import MeanField
 from mrfdsl.inference.options import Method
 from mrfdsl.inference.paths import Path, possible, respaced
 from mrfdsl.inference.samples import Estimate, Sample
-from mrfdsl.resources import parallel_map, require_memory, spans
+from mrfdsl.inference.sweeps import FORBIDDEN
+from mrfdsl.resources import require_memory, spans, spread
 
 _STRETCHES = 32  # of the schedule, whose lengths are fitted to the model
 _FIRST_STEPS, _GROWTH = 64, 3
@@ -54,7 +55,8 @@ class _Annealed:
     @property
     def lengths(self) -> np.ndarray:
         """How much noise each stretch adds to the weights. Their sum is least where all add the same."""
-        return np.sqrt(self.terms.var(3).mean((1, 2)))
+        inside = self.terms[:1] > -np.sqrt(FORBIDDEN)  # a chain may start outside a real variable's support
+        return np.sqrt(self.terms.var(3, where=inside | ~inside.any(3, keepdims=True)).mean((1, 2)))
 
     def estimate(self, name: str, path: Path) -> Estimate:
         weights, log_z = self._weighed
@@ -82,7 +84,7 @@ def _anneal(path: Path, chains: int, knots: np.ndarray, steps: int, key: Key) ->
         return State(state.codes, state.reals), terms, possible(path.potentials, state)
 
     group = _GROUP * -(-cheap_lanes(structure) // (2 * _GROUP))
-    states, terms, allowed = zip(*parallel_map(walk, spans(len(examples), group)), strict=True)
+    states, terms, allowed = zip(*spread(walk, spans(len(examples), group)), strict=True)
     shape = structure.layout.parts, path.given.lanes, chains
     return _Annealed(
         State.join(states), np.concatenate(terms, 2).reshape(-1, *shape), np.hstack(allowed).reshape(shape)
@@ -111,14 +113,10 @@ def annealed(potentials: Potentials, given: State, method: Method, budget: float
         before, path = run.log_z, path.tuned(run.possible.mean())
         knots = respaced(knots, run.lengths, min(_STRETCHES, steps) + 1)
     reliable = error < MOST_ERROR and is_steady(moved, error)
-    return replace(
-        found, reliable=reliable, diagnostics={"steps": steps, **found.diagnostics, "drift": moved}
-    )
+    return replace(found, reliable=reliable, diagnostics={"steps": steps, **found.diagnostics, "drift": moved})
 
 
-def importance(
-    potentials: Potentials, given: State, method: Method, budget: float, enough: float
-) -> Estimate:
+def importance(potentials: Potentials, given: State, method: Method, budget: float, enough: float) -> Estimate:
     """Weighted draws from the mean-field distribution, with a few cells in each redrawn from the base rates.
 
     Their number grows until its effective size is `enough`. The weights cannot speak for states that are
@@ -133,9 +131,7 @@ def importance(
         spared = layout.parts * np.log1p(chains) / 3  # k redrawn cells cost about eᵏ in effective size
         redrawn = spared / (spared + unknown.sum(0))
         path = Path.of(potentials, given, (1 - redrawn) * soft + redrawn * rates[:, None])
-        found = _anneal(path, chains, np.array([0.0, 1.0]), 1, method.key / chains).estimate(
-            "importance", path
-        )
+        found = _anneal(path, chains, np.array([0.0, 1.0]), 1, method.key / chains).estimate("importance", path)
         if (size := found.diagnostics["effective_size"]) >= enough:
             break
     covered = (np.log(layout.levels) @ unknown).max() <= np.log(chains)

@@ -46,6 +46,10 @@ def cheapest(structure: Structure, lanes: int, method: Method) -> Method:
 
 def choose(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Method:
     structure, given = batch.structure, batch.state
+    if np.isnan(given.reals).any():  # only the samplers can sum these out
+        tempers = batch.weight.size == 1 and can_temper(structure)
+        name = "tempering" if tempers or trapping(potentials, given) else "gibbs"
+        return replace(method, name="ais" if want == Want.LOG_Z else name)
     if given.lanes > 1 and want == Want.LOG_Z and not constraints(structure):
         return replace(cheapest(structure, given.lanes, method), name="mean-field")
     affordable = _LEAST_SWEEPS * sweep_cost(structure, _LEAST_CHAINS, 1) <= SAMPLING_BUDGET
@@ -53,9 +57,7 @@ def choose(potentials: Potentials, batch: Batch, want: Want, method: Method) -> 
         return cheapest(structure, given.lanes, method)
     if want == Want.LOG_Z:
         return replace(method, name="ais")
-    return replace(
-        method, name="tempering" if can_temper(structure) or trapping(potentials, given) else "gibbs"
-    )
+    return replace(method, name="tempering" if can_temper(structure) or trapping(potentials, given) else "gibbs")
 
 
 def by_name(potentials: Potentials, batch: Batch, want: Want, method: Method) -> Expectation:
@@ -63,9 +65,7 @@ def by_name(potentials: Potentials, batch: Batch, want: Want, method: Method) ->
     if method.name not in SAMPLERS:
         return engine_named(batch.structure, method).expect(potentials, batch, want | Want.LOG_Z)
     if want == Want.LOG_Z and method.name in ("ais", "gibbs", "metropolis"):
-        return estimate(potentials, batch.state, replace(method, name="ais"), _LOG_Z_BUDGET).answer(
-            batch, want
-        )
+        return estimate(potentials, batch.state, replace(method, name="ais"), _LOG_Z_BUDGET).answer(batch, want)
     found = estimate(potentials, batch.state, method)
     if Want.LOG_Z in want or not found.sample.complete:
         found = with_log_z(found, method)

@@ -59,9 +59,12 @@ class Chains:
         assert safe is not None
         if safe.known.any():
             state = safe.repeat(chains).filled(state)
+        if layout.reals:
+            held = given.repeat(chains)
+            state = Sweeper.of(potentials.structure).settled(potentials, held.filled(state), held, key)
         found = Chains(potentials, given, state, metropolis)
         if constraints(potentials.structure):
-            found.advance(_SCATTERING_SWEEPS, key / "scatter", Heat(_SCATTERING))
+            found.advance(_SCATTERING_SWEEPS, key / "scatter", Heat(_SCATTERING, reals=False))
         return found
 
     @property
@@ -74,7 +77,7 @@ class Chains:
 
     @property
     def cells(self) -> int:
-        return self.state.codes.size
+        return self.state.codes.size + self.state.reals.nbytes
 
     def advance(self, sweeps: int, key: Key, heat: Heat | None = None) -> State:
         held = self.given.repeat(self.state.lanes // self.given.lanes) if self.given.known.any() else None
@@ -148,9 +151,7 @@ def _noting(found: Estimate, sweeps: int) -> Estimate:
 def _diagnosed(found: Estimate) -> Estimate:
     mixing = found.sample.mixing
     return replace(
-        found,
-        reliable=found.reliable and mixing.passed,
-        diagnostics={**found.diagnostics, **mixing.figures},
+        found, reliable=found.reliable and mixing.passed, diagnostics={**found.diagnostics, **mixing.figures}
     )
 
 

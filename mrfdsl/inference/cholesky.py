@@ -155,9 +155,7 @@ class _SparseFactor:
         fill = int(tree.starts[-1])
         require_memory(20.0 * fill, "The factor of this precision matrix", "Use --method gibbs")
         found = np.empty(fill, np.uint32), np.empty(fill), np.zeros(len(tree.place))
-        ldl.factorise(tree.cost)(
-            tree.rows, tree.columns, entries[tree.entries], tree.parent, tree.starts, *found
-        )
+        ldl.factorise(tree.cost)(tree.rows, tree.columns, entries[tree.entries], tree.parent, tree.starts, *found)
         return _SparseFactor(tree, *found)
 
     @property

@@ -3,9 +3,11 @@
 import numpy as np
 
 from mrfdsl.family.state import Layout, State
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map
 
-_CELLS = 1 << 17  # of a field: what one pass keeps in the cache
+_CELLS = 1 << 18  # of a field: what one task works on
+_NO_CODES, _NO_WEIGHT = np.empty((0, 0), np.int8), np.empty((0, 0), np.float32)
 
 
 def runs(layout: Layout, lanes: int, variables: slice = slice(None)) -> list[slice]:
@@ -17,6 +19,8 @@ def normalise(logits: np.ndarray) -> np.ndarray:
 
     Where every level is impossible, the probabilities are 0.
     """
+    if logits.dtype == np.float32:
+        return _softmax(logits, _NO_CODES, _NO_WEIGHT)
     top = np.maximum(logits.max(1), np.finfo(logits.dtype).min)
     logits -= top[:, None]
     np.exp(logits, out=logits)
@@ -25,24 +29,27 @@ def normalise(logits: np.ndarray) -> np.ndarray:
     return np.log(total, out=total) + top
 
 
+def _softmax(logits: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """For the large models that run in float32, which are worth compiling for."""
+    totals = np.empty(logits.shape[::2], np.float32)
+    vectorised("logits").softmax(logits, totals, codes, weight)
+    return totals
+
+
 def probabilities(layout: Layout, field: np.ndarray, variables: slice = slice(None)) -> np.ndarray:
     """Normalise the rows of some discrete variables in place, and return all the discrete rows."""
     parallel_map(lambda run: normalise(layout.by_level(field, run)), runs(layout, field.shape[1], variables))
     return field[: layout.columns]
 
 
-def entropy(
-    layout: Layout, soft: np.ndarray, unknown: np.ndarray, variables: slice = slice(None)
-) -> np.ndarray:
+def entropy(layout: Layout, soft: np.ndarray, unknown: np.ndarray, variables: slice = slice(None)) -> np.ndarray:
     """−Σ p ln p over the `unknown[variable, lane]` cells, as `[part, lane]`."""
 
     def of_run(run: slice) -> np.ndarray:
         p = layout.by_level(soft, run)
         return layout.by_part(-(p * np.log(np.maximum(p, np.finfo(p.dtype).tiny))).sum(1) * unknown[run], run)
 
-    return sum(
-        parallel_map(of_run, runs(layout, soft.shape[1], variables)), np.zeros((layout.parts, soft.shape[1]))
-    )
+    return sum(parallel_map(of_run, runs(layout, soft.shape[1], variables)), np.zeros((layout.parts, soft.shape[1])))
 
 
 def covering(mask: np.ndarray) -> slice:
@@ -59,19 +66,19 @@ def conditional_loss(layout: Layout, state: State, field: np.ndarray, weight: np
     weight = weight.astype(field.dtype)
 
     def of_run(run: slice) -> np.ndarray:
-        logits = layout.by_level(field, run)
-        variables, levels, lanes = logits.shape
-        own = (state.codes[run] + np.arange(0, variables * levels, levels)[:, None]) * lanes + np.arange(
-            lanes
-        )
-        flat = logits.reshape(-1)
-        chosen = flat[own]
+        logits, own = layout.by_level(field, run), weight[layout.part[run]] if layout.parts > 1 else weight
+        if field.dtype == np.float32:
+            return layout.by_part(_softmax(logits, state.codes[run], own), run)
+        (variables, levels, lanes), flat = logits.shape, logits.reshape(-1)
+        cells = (state.codes[run] + np.arange(0, variables * levels, levels)[:, None]) * lanes + np.arange(lanes)
+        chosen = flat[cells]
         losses = normalise(logits) - chosen
-        flat[own] -= 1
-        logits *= weight[layout.part[run], None] if layout.parts > 1 else weight
+        flat[cells] -= 1
+        logits *= own[:, None]
         return layout.by_part(losses, run)
 
-    return sum(parallel_map(of_run, runs(layout, state.lanes)), _gaussian_loss(layout, field, weight))
+    start = _gaussian_loss(layout, field, weight) if layout.reals else np.zeros(weight.shape)
+    return sum(parallel_map(of_run, runs(layout, state.lanes)), start)
 
 
 def derivatives(layout: Layout, field: np.ndarray) -> np.ndarray:

@@ -56,7 +56,10 @@ def memory(early: State, late: State) -> float:
     than with another chain's only so far as it has not mixed.
     """
     own, others = (np.count_nonzero(late.codes != past) for past in (early.codes, np.roll(early.codes, 1, 1)))
-    return 1 - own / others if others > _LEAST_VARIANCE * late.lanes else 0.0
+    before, after = (state.reals[np.ptp(late.reals, 1) > 0] for state in (early, late))
+    near, apart = (np.square(after - past).sum(1) for past in (before, np.roll(before, 1, 1)))
+    of_reals = 1 - float(np.mean(near / apart)) if len(near) else -np.inf
+    return max(1 - own / others if others > _LEAST_VARIANCE * late.lanes else 0.0, of_reals)
 
 
 def normalised(log_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

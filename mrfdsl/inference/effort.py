@@ -5,10 +5,12 @@ from math import log
 
 from mrfdsl.family.structure import Structure
 from mrfdsl.inference.sweeps import Sweeper
+from mrfdsl.inference.walks import bent_variables
 
 SAMPLING_BUDGET = 9e10  # operations that one question may cost: about 15 seconds of one core
 _CALL = 1e6  # what the interpreter adds to each pass over the lanes
 _CHEAP = 1e7  # operations in a sweep, below which more chains are worth having
+_REAL_MOVE = 200  # operations in one Gaussian draw; a Metropolis step costs several
 _TILE, _MOST_LANES = 32, 8192
 
 
@@ -20,9 +22,10 @@ def sweep_cost(structure: Structure, lanes: int, scored: float = 0) -> float:
         len(block.scopes) * (1 + sum(levels if levels <= 2 else 3 * levels for levels in block.shape))
         for block in sweeper.inner
     )
+    moving += _REAL_MOVE * (structure.layout.reals + 6 * int(bent_variables(structure).sum()))
     scoring = 12 * sum(len(block.scopes) for block in sweeper.inner) + outer / 2
     each = structure.layout.rows + outer + moving + scored * scoring
-    return each * -(-lanes // _TILE) * _TILE + _CALL * (scored + len(sweeper.outer))
+    return each * -(-lanes // _TILE) * _TILE + _CALL * (scored + len(sweeper.outer) + len(sweeper.walks))
 
 
 def cheap_lanes(structure: Structure) -> int:

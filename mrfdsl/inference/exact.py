@@ -13,8 +13,10 @@ from mrfdsl.inference.keys import Key
 from mrfdsl.inference.mixture import Mixture
 from mrfdsl.inference.summation import Summation
 from mrfdsl.inference.tabular import Junction, log_tables
+from mrfdsl.resources import memory_budget
 
 QUERY_BUDGET = 3e10  # operations that one question may cost: about a minute
+_MOST_MEMORY = 8e9  # bytes in a junction tree
 
 
 class Exact(Engine, Protocol):
@@ -28,9 +30,7 @@ class Exact(Engine, Protocol):
         """`given` has one lane, or `lanes` of them."""
 
 
-def exact_engine(
-    batch: Batch, budget: float = QUERY_BUDGET, potentials: Potentials | None = None
-) -> Exact | None:
+def exact_engine(batch: Batch, budget: float = QUERY_BUDGET, potentials: Potentials | None = None) -> Exact | None:
     """The cheapest exact engine whose work on all of `batch` is within `budget`, if there is one.
 
     Given `potentials`, the engine may serve only those and this very batch, and their zeros shrink the work.
@@ -42,9 +42,8 @@ def exact_engine(
     if not summation.lists:
         return summation
     budget /= state.lanes
-    junction = (
-        None if structure.layout.reals else junction_engine(batch, min(budget, summation.cost), potentials)
-    )
+    rival = summation.cost / (8 if structure.has_pairs else 1)  # matrix products are cheaper than their count
+    junction = None if structure.layout.reals else junction_engine(batch, min(budget, rival), potentials)
     return junction or (summation if summation.cost <= budget else None)
 
 
@@ -64,7 +63,9 @@ def junction_engine(
         else {}
     )
     tree = JunctionTree(structure.network, clamped, keep, budget=budget, **values)
-    return Junction(tree) if tree.cost <= budget else None
+    # A learner's choice must not depend on the machine, but a query may take the way out that fits it.
+    room = min(_MOST_MEMORY, memory_budget()) if potentials and tree.memory > _MOST_MEMORY / 1000 else _MOST_MEMORY
+    return Junction(tree) if tree.cost <= budget and tree.memory <= room else None
 
 
 def _least_width(block: Pairs, clamped: np.ndarray) -> float:

@@ -11,9 +11,7 @@ _MOST_ROUNDS = 2000
 
 def constraints(structure: Structure) -> list[Tables]:
     """The blocks that forbid some states of discrete variables."""
-    return [
-        b for b in structure.blocks if isinstance(b, Tables) and b.shape and not b.gain and not b.map.finite
-    ]
+    return [b for b in structure.blocks if isinstance(b, Tables) and b.shape and not b.gain and not b.map.finite]
 
 
 def refuge(potentials: Potentials, given: np.ndarray | None = None) -> np.ndarray | None:
@@ -38,9 +36,7 @@ def refuge(potentials: Potentials, given: np.ndarray | None = None) -> np.ndarra
         for block, tables in zip(blocks, allowed, strict=True):
             for place in range(len(block.shape)):
                 cliques = np.flatnonzero(stirred[block.scopes[:, place]])
-                clique, level = np.nonzero(
-                    _risky(tables, block.which[cliques], settled[block.scopes[cliques]], place)
-                )
+                clique, level = np.nonzero(_risky(tables, block.which[cliques], settled[block.scopes[cliques]], place))
                 safe[layout.offsets[block.scopes[cliques[clique], place]] + level] = False
         columns = np.flatnonzero(safe)[::-1]
         settled[owner[columns]] = columns - layout.offsets[owner[columns]]

@@ -191,9 +191,7 @@ def _sorted_by_kind(structure: Structure, state: State) -> Iterator[_System]:
         for some in (alike[span] for span in spans(len(alike), most)):
             copies, count = np.arange(counts[some].max()), counts[some, None]
             lanes = order[starts[some, None] + np.minimum(copies, count - 1)]
-            yield _System(
-                _matrix(structure, unknown[:, lanes[:, 0]]), zeroed.take(lanes[:, 0]), lanes, copies < count
-            )
+            yield _System(_matrix(structure, unknown[:, lanes[:, 0]]), zeroed.take(lanes[:, 0]), lanes, copies < count)
 
 
 def _matrix(structure: Structure, unknown: np.ndarray) -> _Matrix:
@@ -215,8 +213,7 @@ class Gaussian:
         if not is_gaussian(structure, np.isnan(state.reals)):
             return None
         work = sum(
-            s.matrix.pattern.cost + 2 * s.matrix.pattern.fill * s.lanes.shape[1]
-            for s in _systems(structure, state)
+            s.matrix.pattern.cost + 2 * s.matrix.pattern.fill * s.lanes.shape[1] for s in _systems(structure, state)
         )
         return Gaussian(3 * structure.work + work / state.lanes)
 
@@ -236,16 +233,10 @@ class Gaussian:
     def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation:
         structure, layout = batch.structure, potentials.layout
         mean, solved = self._solved(potentials, batch.state)
-        volumes, variances, log_z = (
-            np.zeros(mean.reals.shape),
-            np.zeros(mean.reals.shape),
-            potentials.score(mean),
-        )
+        volumes, variances, log_z = (np.zeros(mean.reals.shape), np.zeros(mean.reals.shape), potentials.score(mean))
         weight = np.where(log_z > -np.inf, batch.weight, 0)
         statistics = (
-            structure.statistics(mean, weight.astype(potentials.theta.dtype))
-            if Want.STATISTICS in want
-            else None
+            structure.statistics(mean, weight.astype(potentials.theta.dtype)) if Want.STATISTICS in want else None
         )
         for system, factor in solved:
             volumes[system.cells] = (np.log(2 * np.pi) - factor.log_pivots[:, None]) / 2
@@ -258,9 +249,7 @@ class Gaussian:
         log_z += layout.by_part(volumes, slice(layout.discrete, None))
         if Want.MARGINALS not in want:
             return Expectation(self.name, log_z, statistics=statistics)
-        return Expectation(
-            self.name, log_z, mean.indicators(layout), statistics, np.array([mean.reals, variances])
-        )
+        return Expectation(self.name, log_z, mean.indicators(layout), statistics, np.array([mean.reals, variances]))
 
     def maximise(self, potentials: Potentials, given: State) -> State:
         return self._solved(potentials, given)[0]
@@ -294,7 +283,5 @@ def saturated(batch: Batch) -> tuple[float, int] | None:
     covariance, size = np.atleast_2d(np.cov(values, aweights=batch.weight[0], bias=True)), len(values)
     pairs = np.tril_indices(size, -1)
     if factor := Pattern(size, *pairs).factorise(np.diag(covariance), covariance[pairs]):
-        return float(-batch.total / 2 * (factor.log_pivots + np.log(2 * np.pi) + 1).sum()), size * (
-            size + 3
-        ) // 2
+        return float(-batch.total / 2 * (factor.log_pivots + np.log(2 * np.pi) + 1).sum()), size * (size + 3) // 2
     return None

@@ -51,12 +51,27 @@ class Loopy:
             exact=False,
             reliable=bool(run.converged)
             and given.derived((Loopy, structure), lambda: _is_forest(structure.network, unknown)),
-            diagnostics={
-                "iterations": run.iterations,
-                "converged": bool(run.converged),
-                "residual": residual,
-            },
+            diagnostics={"iterations": run.iterations, "converged": bool(run.converged), "residual": residual},
         )
+
+    def joint(self, potentials: Potentials, given: State, variables: list[int]) -> np.ndarray | None:
+        """From the belief of the first factor that holds all the `variables`, if one does."""
+        network, tables = self.propagation.network, log_tables(potentials)
+        for number, group in enumerate(network.groups):
+            for factor in np.flatnonzero(np.isin(group.scopes, variables).sum(1) == len(variables))[:1]:
+                # With a table of its own, a factor's counts are its belief.
+                which, scope = group.which.copy(), group.scopes[factor].tolist()
+                tables[number], which[factor] = (
+                    np.concatenate([tables[number], tables[number][[which[factor]]]]),
+                    group.count,
+                )
+                groups = [
+                    replace(own, which=which, count=own.count + 1) if own is group else own for own in network.groups
+                ]
+                marked = replace(self.propagation, network=replace(network, groups=tuple(groups)))
+                counts = marked.expect(tables, given.codes, counts=True).counts or []
+                return np.einsum(counts[number][-1], range(len(scope)), list(map(scope.index, variables)))
+        return None
 
     def maximise(self, potentials: Potentials, given: State) -> State:
         codes = self.propagation.maximise(log_tables(potentials), given.codes)[0]

@@ -34,8 +34,8 @@ class MeanField:
         plan = structure.derived((_Plan, unknown.tobytes()), lambda: _Plan.of(structure, unknown))
         if hard := constraints(structure):
             potentials = Potentials(structure, potentials.theta)
-            for block in hard:
-                np.maximum(potentials.weights(block), -_SOFTNESS, out=potentials.weights(block))
+            for weights in map(potentials.weights, hard):
+                np.maximum(weights, -_SOFTNESS, out=weights)
         soft = np.empty((layout.columns, given.lanes), potentials.theta.dtype)
         soft[:] = np.repeat(1 / layout.levels, layout.levels)[:, None]
         steady = potentials.field(State(given.codes, given.reals, soft), unknown, plan.steady)
@@ -63,13 +63,9 @@ class MeanField:
         assert state.soft is not None
         return Expectation(
             "mean-field",
-            potentials.score(state) + entropy(layout, state.soft, state.codes < 0)
-            if Want.LOG_Z in want
-            else None,
+            potentials.score(state) + entropy(layout, state.soft, state.codes < 0) if Want.LOG_Z in want else None,
             state.indicators(layout, dtype=dtype) if Want.MARGINALS in want else None,
-            batch.structure.statistics(state, batch.weight.astype(dtype))
-            if Want.STATISTICS in want
-            else None,
+            batch.structure.statistics(state, batch.weight.astype(dtype)) if Want.STATISTICS in want else None,
             exact=False,
             lower_bound=True,
             reliable=False,
@@ -81,9 +77,7 @@ class MeanField:
 class _Plan:
     steady: list[Block]  # no clique of these has two unknown members, so their field is found once
     moving: list[Block]
-    moves: list[
-        tuple[np.ndarray, slice, slice | np.ndarray]
-    ]  # variables, the stretch that holds them, their rows
+    moves: list[tuple[np.ndarray, slice, slice | np.ndarray]]  # variables, the stretch that holds them, their rows
     coupled: bool  # whether the variables of one move interact
 
     @staticmethod
@@ -98,10 +92,6 @@ class _Plan:
         for stage in filter(np.any, stages):
             rows = stage[: layout.discrete].repeat(layout.levels)
             moves.append(
-                (
-                    stage,
-                    covering(stage),
-                    covering(rows) if rows[covering(rows)].all() else np.flatnonzero(rows),
-                )
+                (stage, covering(stage), covering(rows) if rows[covering(rows)].all() else np.flatnonzero(rows))
             )
         return _Plan([block for block in structure.blocks if block not in moving], moving, moves, coupled)

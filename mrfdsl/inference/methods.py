@@ -16,15 +16,17 @@ from mrfdsl.inference.diagnostics import normalised
 from mrfdsl.inference.engine import Draws, Engine, Expectation, Want
 from mrfdsl.inference.exact import QUERY_BUDGET, Exact, exact_engine, junction_engine
 from mrfdsl.inference.feasibility import constraints
+from mrfdsl.inference.loopy import Loopy
 from mrfdsl.inference.options import METHODS, Method
 from mrfdsl.inference.paths import possible
-from mrfdsl.inference.samplers import SAMPLERS, estimate, sample
+from mrfdsl.inference.samplers import SAMPLERS, Sampling, estimate, sample
 from mrfdsl.inference.tabular import Junction, log_tables
 from mrfdsl.resources import require_memory
 
 __all__ = ["METHODS", "Method", "draw", "engine", "expect", "joint", "most_probable"]
 
 _EXACT = ("auto", "exact", "junction-tree")
+_DISCRETE = ("bp", "mean-field", "importance")
 _CHOOSING = ("auto", "approximate")
 _IMPOSSIBLE = "No state is possible: the evidence and the constraints contradict each other."
 
@@ -44,13 +46,11 @@ def expect(potentials: Potentials, batch: Batch, want: Want, method: Method) -> 
 
 def engine(batch: Batch, method: Method) -> Engine:
     """An engine for training, which serves any parameters at a fixed, modest effort."""
+    if method.name in _CHOOSING and np.isnan(batch.state.reals).any():
+        return _exact(batch, method) or Sampling(replace(method, name="gibbs"))
     if exact := _exact(batch, method):
         return exact
-    named = (
-        approximation.cheapest(batch.structure, batch.state.lanes, method)
-        if method.name in _CHOOSING
-        else method
-    )
+    named = approximation.cheapest(batch.structure, batch.state.lanes, method) if method.name in _CHOOSING else method
     return approximation.engine_named(batch.structure, named)
 
 
@@ -111,10 +111,10 @@ def _joint(
         method = approximation.choose(potentials, batch, Want.MARGINALS, method)
     if method.name in SAMPLERS:
         found = estimate(potentials, given, method)
-        return found.sample.joint(variables), replace(found, log_z=None, std_error=None).answer(
-            batch, Want(0)
-        )
+        return found.sample.joint(variables), replace(found, log_z=None, std_error=None).answer(batch, Want(0))
     named = approximation.engine_named(batch.structure, method)
+    if isinstance(named, Loopy) and (belief := named.joint(potentials, given, variables)) is not None:
+        return belief, named.expect(potentials, batch, Want(0))
     return _conditioned(named, potentials, given, _cases(potentials, given, variables), variables)
 
 
@@ -122,9 +122,7 @@ def _cases(potentials: Potentials, given: State, variables: list[int]) -> Batch:
     """A lane for each way to fill in the unknown ones among `variables`."""
     unknown = [variable for variable in variables if given.codes[variable, 0] < 0]
     shape = potentials.layout.levels[unknown].tolist()
-    require_memory(
-        8.0 * prod(shape) * potentials.layout.rows, "That joint distribution", "Ask for fewer variables"
-    )
+    require_memory(8.0 * prod(shape) * potentials.layout.rows, "That joint distribution", "Ask for fewer variables")
     cases = given.take(np.zeros(prod(shape), int))
     cases.codes[unknown] = np.indices(shape).reshape(len(shape), cases.lanes)
     return _batch(potentials, cases)
@@ -148,6 +146,10 @@ def _exact(batch: Batch, method: Method, potentials: Potentials | None = None) -
     """The exact engine to use, if any. With nothing unknown there is nothing to approximate."""
     if batch.state.complete:
         return exact_engine(batch)
+    if method.name in _DISCRETE and np.isnan(batch.state.reals).any():
+        raise OptionError(
+            f"The method '{method.name}' cannot sum out real variables. Use auto, gibbs, tempering or ais."
+        )
     if method.name not in _EXACT:
         return None
     if method.name != "junction-tree":
@@ -165,7 +167,7 @@ def _exact(batch: Batch, method: Method, potentials: Potentials | None = None) -
 
 
 def _name(exact: Exact) -> str:
-    return "junction-tree" if isinstance(exact, Junction) else "summation"
+    return "junction-tree" if isinstance(exact, Junction) else getattr(exact, "name", "summation")
 
 
 def _rule_out(potentials: Potentials, given: State) -> None:

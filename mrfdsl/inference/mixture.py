@@ -49,9 +49,7 @@ class Mixture:
     def _listed(self, potentials: Potentials, state: State) -> tuple[Completions, list[slice]]:
         def completions() -> Completions:
             listed = np.flatnonzero((state.codes < 0).any(1))
-            return Completions(
-                state, listed, np.where(state.codes[listed] < 0, layout.levels[listed, None], 1)
-            )
+            return Completions(state, listed, np.where(state.codes[listed] < 0, layout.levels[listed, None], 1))
 
         layout = potentials.layout
         found = state.derived(Mixture, completions)
@@ -64,8 +62,7 @@ class Mixture:
         """Each lane's log Z, and each completion's share of it."""
         listed, cuts = self._listed(potentials, given)
         found = parallel_map(
-            lambda cut: self._inner(potentials, listed.take(cut), np.ones(cut.stop - cut.start), Want.LOG_Z),
-            cuts,
+            lambda cut: self._inner(potentials, listed.take(cut), np.ones(cut.stop - cut.start), Want.LOG_Z), cuts
         )
         scores = np.hstack([np.asarray(answer.log_z)[0] for answer in found])
         log_z = np.logaddexp.reduceat(scores, listed.starts[:-1])
@@ -80,9 +77,7 @@ class Mixture:
         sums, statistics = np.zeros((batch.state.lanes, layout.rows)), np.zeros(batch.structure.size)
         # Squares are taken about a mean of each lane, so that a large offset does not swallow the variance.
         origin = (
-            self.inner.maximise(potentials, listed.take(listed.starts[:-1])).reals
-            if Want.MARGINALS in want
-            else None
+            self.inner.maximise(potentials, listed.take(listed.starts[:-1])).reals if Want.MARGINALS in want else None
         )
         for cut in cuts if want != Want.LOG_Z else ():
             owner = listed.owner[cut]
@@ -91,9 +86,7 @@ class Mixture:
             if origin is not None and found.moments is not None and found.marginals is not None:
                 means = found.moments[0] - origin[:, owner]
                 np.add.at(
-                    sums,
-                    owner,
-                    (np.vstack([found.marginals, means, found.moments[1] + means**2]) * shares[cut]).T,
+                    sums, owner, (np.vstack([found.marginals, means, found.moments[1] + means**2]) * shares[cut]).T
                 )
         answer = replace(answer, statistics=statistics if Want.STATISTICS in want else None)
         if origin is None:
@@ -105,9 +98,7 @@ class Mixture:
 
     def maximise(self, potentials: Potentials, given: State) -> State:
         listed, cuts = self._listed(potentials, given)
-        best = parallel_map(
-            lambda cut: potentials.score(self.inner.maximise(potentials, listed.take(cut)))[0], cuts
-        )
+        best = parallel_map(lambda cut: potentials.score(self.inner.maximise(potentials, listed.take(cut)))[0], cuts)
         chosen = np.lexsort((-np.concatenate(best), listed.owner))[listed.starts[:-1]]
         return self.inner.maximise(potentials, listed.take(chosen))
 
@@ -115,7 +106,5 @@ class Mixture:
         """`given` has one lane, or `lanes` of them."""
         listed, ends = self._listed(potentials, given)[0], self._shares(potentials, given)[1].cumsum()
         tops, lane = ends[listed.starts[1:] - 1], np.arange(lanes) % given.lanes
-        chosen = np.searchsorted(
-            ends, tops[lane] - np.diff(tops, prepend=0)[lane] * key.generator().random(lanes)
-        )
+        chosen = np.searchsorted(ends, tops[lane] - np.diff(tops, prepend=0)[lane] * key.generator().random(lanes))
         return self.inner.sample(potentials, listed.take(chosen), lanes, key / "reals")

@@ -41,8 +41,7 @@ class Method:
     def __post_init__(self) -> None:
         if self.name not in METHODS:
             raise OptionError(
-                f"There is no method '{self.name}'.{suggestion(self.name, METHODS)} "
-                f"The methods are {listing(METHODS)}."
+                f"There is no method '{self.name}'.{suggestion(self.name, METHODS)} The methods are {listing(METHODS)}."
             )
         for option in ("sweeps", "chains", "steps", "max_iter"):
             value = getattr(self, option)

@@ -78,9 +78,7 @@ class BeliefPropagation:
             field, first = point.field.astype(np.float64), network.offsets[:-1]
             log_z_v = np.logaddexp.reduceat(field, first, axis=1)
             log_z_f = parallel_map(lambda item: _log_total(item[2].beliefs(point.field)), point.blocks)
-            log_z = self._by_part(
-                slice(None), np.where(log_z_v > -np.inf, (1 - self._degree) * log_z_v, -np.inf)
-            )
+            log_z = self._by_part(slice(None), np.where(log_z_v > -np.inf, (1 - self._degree) * log_z_v, -np.inf))
             for (g, factors, _), own in zip(point.blocks, log_z_f, strict=True):
                 log_z += self._by_part(network.groups[g].scopes[factors, 0], own)
             possible = (log_z > -np.inf)[:, network.part]
@@ -104,9 +102,7 @@ class BeliefPropagation:
         beliefs = np.concatenate([np.empty((lanes, 0)), *(own.reshape(lanes, -1) for own in cells)], axis=1)
         strict = any(block.strict for _, _, block in point.blocks)
         field, read = point.field.astype(np.float64), decode(beliefs.size)
-        states = np.stack(
-            parallel_map(lambda k: read(graph, order, field[k], beliefs[k], strict), range(lanes)), 1
-        )
+        states = np.stack(parallel_map(lambda k: read(graph, order, field[k], beliefs[k], strict), range(lanes)), 1)
         if evidence is not None:
             np.copyto(states, evidence, "unsafe", where=evidence >= 0)
         value = np.zeros((lanes, network.parts))
@@ -114,9 +110,7 @@ class BeliefPropagation:
             value += self._by_part(group.scopes[:, 0], table[group.which[:, None], *states[group.scopes.T]].T)
         return states, value.T, point.run
 
-    def _iterate(
-        self, tables: Tables, evidence: np.ndarray | None, start: Start, maximum: bool
-    ) -> _FixedPoint:
+    def _iterate(self, tables: Tables, evidence: np.ndarray | None, start: Start, maximum: bool) -> _FixedPoint:
         real = np.result_type(*tables) if tables else np.dtype(np.float64)
         lanes = 1 if evidence is None else evidence.shape[1]
         size = lanes * int(self._degree @ self.network.levels)
@@ -189,11 +183,7 @@ class BeliefPropagation:
 
         for g, group in enumerate(groups):
             if len(group.shape) == 1:
-                add(
-                    g,
-                    slice(None),
-                    marginals[:, self._columns(group.scopes[:, 0], *group.shape)].swapaxes(0, 1),
-                )
+                add(g, slice(None), marginals[:, self._columns(group.scopes[:, 0], *group.shape)].swapaxes(0, 1))
         for (g, factors, block), log_z in zip(point.blocks, log_z_f, strict=True):
             add(g, factors, np.exp(block.beliefs(point.field) - np.where(log_z > -np.inf, log_z, 0)))
         return [total.astype(point.field.dtype, copy=False) for total in counts]

@@ -37,9 +37,7 @@ def require_proper(potentials: Potentials, given: State | None = None) -> None:
     unknown = np.isnan(given.reals)
     if not unknown.any():
         return
-    potentials = (
-        structure.at(potentials.theta.astype(float)) if potentials.theta.dtype != float else potentials
-    )
+    potentials = structure.at(potentials.theta.astype(float)) if potentials.theta.dtype != float else potentials
     lanes = int(np.clip(_CELLS // structure.work, 4, _MOST_LANES))
     states = _contexts(potentials, given, lanes)
     if not is_gaussian(structure, unknown):

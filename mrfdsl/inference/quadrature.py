@@ -54,17 +54,13 @@ def _nodes(box: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
 def _spread(values: np.ndarray) -> np.ndarray:
     """From `[axis, example, node]` to `[axis, example, point of the grid]`."""
     axes, _, count = values.shape
-    return np.array(
-        [own[:, index.ravel()] for own, index in zip(values, np.indices([count] * axes), strict=True)]
-    )
+    return np.array([own[:, index.ravel()] for own, index in zip(values, np.indices([count] * axes), strict=True)])
 
 
 def _along(values: np.ndarray, axes: int, count: int, reduce: np.ufunc) -> np.ndarray:
     """From `[example, point of the grid]` to `[axis, example, node]`."""
     grid = values.reshape(-1, *[count] * axes)
-    return np.array(
-        [reduce.reduce(grid, tuple(a + 1 for a in range(axes) if a != axis)) for axis in range(axes)]
-    )
+    return np.array([reduce.reduce(grid, tuple(a + 1 for a in range(axes) if a != axis)) for axis in range(axes)])
 
 
 def _pick(nodes: np.ndarray, index: np.ndarray) -> np.ndarray:
@@ -163,12 +159,7 @@ class _Integrand:
         )
         least = 1e-12 * np.abs(centre) + 1e-150
         zoomed = np.array(
-            [
-                centre,
-                np.maximum(scale, least),
-                np.minimum(low, centre - least),
-                np.maximum(high, centre + least),
-            ]
+            [centre, np.maximum(scale, least), np.minimum(low, centre - least), np.maximum(high, centre + least)]
         )
         narrowed = np.array([box[0], box[1], *(box[0] + (box[2:] - box[0]) / 2)])
         steady = (
@@ -232,9 +223,7 @@ class _Integrand:
             for _ in range(_CORRECTIONS):
                 cell = np.searchsorted((ends + example).ravel(), example + rng.random(weight.shape), "right")
                 cell = np.clip(cell - example * ends.shape[1], 0, ends.shape[1] - 1)
-                trial = middles[:, example, cell] + widths[:, example, cell] * (
-                    rng.random(points.shape) - 0.5
-                )
+                trial = middles[:, example, cell] + widths[:, example, cell] * (rng.random(points.shape) - 0.5)
                 odds = self.score(trial) - heights[example, cell]
                 taken = odds - weight > -rng.standard_exponential(weight.shape)
                 points, weight = np.where(taken, trial, points), np.where(taken, odds, weight)
@@ -294,16 +283,10 @@ class Quadrature:
                 # Outside the support, the features may not be numbers.
                 best = np.take_along_axis(points, shares.argmax(1)[None, :, None], 2)
                 weight = (shares * batch.weight[:, lanes].reshape(-1, 1)).reshape(parts, -1)
-                statistics += structure.statistics(
-                    integrand.state(np.where(shares > 0, points, best)), weight
-                )
+                statistics += structure.statistics(integrand.state(np.where(shares > 0, points, best)), weight)
         error = float(errors.max())
         found = Expectation(self.name, log_z, given.indicators(structure.layout), statistics, moments)
-        return (
-            found
-            if error < _EXACT
-            else replace(found, exact=False, reliable=error < _RELIABLE, std_error=errors)
-        )
+        return found if error < _EXACT else replace(found, exact=False, reliable=error < _RELIABLE, std_error=errors)
 
     def maximise(self, potentials: Potentials, given: State) -> State:
         reals = given.reals.copy()
@@ -318,11 +301,7 @@ class Quadrature:
         cells = np.vstack([given.codes, np.nan_to_num(given.reals, nan=np.inf)])
         _, first, kind = np.unique(cells, return_index=True, return_inverse=True, axis=1)
         kind, rng = kind.ravel().repeat(lanes // given.lanes), key.generator()
-        order, counts, reals = (
-            np.argsort(kind, kind="stable"),
-            np.bincount(kind),
-            np.empty((len(given.reals), lanes)),
-        )
+        order, counts, reals = (np.argsort(kind, kind="stable"), np.bincount(kind), np.empty((len(given.reals), lanes)))
         for each in np.unique(counts).tolist():
             alike = np.flatnonzero(counts == each)
             places = order[(counts.cumsum() - counts)[alike, None] + np.arange(each)]

@@ -31,10 +31,7 @@ _POOL = 8  # weighted draws for each one that is picked from them
 def can_temper(structure: Structure, examples: int = 1) -> bool:
     """Whether the budget allows a useful run. The rungs that a model needs go as the root of its size."""
     rungs = max(2 * int(np.sqrt(structure.layout.variables)), FIRST_RUNGS)
-    return (
-        _LEAST_TEMPERED_SWEEPS * sweep_cost(structure, examples * _LEAST_LADDERS * rungs, 0.5)
-        <= SAMPLING_BUDGET
-    )
+    return _LEAST_TEMPERED_SWEEPS * sweep_cost(structure, examples * _LEAST_LADDERS * rungs, 0.5) <= SAMPLING_BUDGET
 
 
 def _sampler(potentials: Potentials, given: State, method: Method) -> Sampler:
@@ -55,11 +52,7 @@ def _chains(potentials: Potentials, given: State, count: int, method: Method) ->
 
 
 def estimate(
-    potentials: Potentials,
-    given: State,
-    method: Method,
-    budget: float = SAMPLING_BUDGET,
-    enough: float = _ENOUGH,
+    potentials: Potentials, given: State, method: Method, budget: float = SAMPLING_BUDGET, enough: float = _ENOUGH
 ) -> Estimate:
     """By one of the `SAMPLERS`, which works until its diagnostics pass or `budget` is spent."""
     if method.name == "ais":
@@ -135,10 +128,7 @@ def sample(potentials: Potentials, given: State, each: int, method: Method) -> D
 
 def _swept(chains: Chains, sweeps: int, method: Method) -> Draws:
     """After exactly `sweeps`, checked only by whether the chains have forgotten where they were half way."""
-    early, late = (
-        chains.advance(sweeps // 2, method.key / 0),
-        chains.advance(sweeps - sweeps // 2, method.key / 1),
-    )
+    early, late = (chains.advance(sweeps // 2, method.key / 0), chains.advance(sweeps - sweeps // 2, method.key / 1))
     effort = {"sweeps": sweeps, "chains": late.lanes}
     if chains.given.lanes > 1 or late.lanes == 1:
         return Draws(late, chains.name, False, False, effort)

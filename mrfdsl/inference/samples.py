@@ -91,6 +91,20 @@ class Sample:
     def marginals(self) -> np.ndarray:
         return State(self.given.codes, self.given.reals, self._sums.sum(2)).indicators(self.potentials.layout)
 
+    @cached_property
+    def _reals(self) -> tuple[np.ndarray, np.ndarray]:
+        """The values and their shares, both `[real variable, frame, example, chain]`."""
+        layout = self.potentials.layout
+        shares = self.shares[layout.part[layout.discrete :]]
+        return self.state.reals.reshape(shares.shape), shares
+
+    @cached_property
+    def moments(self) -> np.ndarray:
+        """`[mean or variance, real variable, example]`."""
+        (values, shares), given = self._reals, self.given.reals
+        means = np.where(np.isnan(given), (shares * values).sum((1, 3)), given)
+        return np.array([means, (shares * np.square(values - means[:, None, :, None])).sum((1, 3))])
+
     def statistics(self, weight: np.ndarray) -> np.ndarray:
         """Σ `weight[part, example]` × E[f]."""
         structure, dtype = self.potentials.structure, self.potentials.theta.dtype
@@ -115,13 +129,18 @@ class Sample:
         scores = np.where(shares > 0, scores.reshape(shares.shape), 0)
         scores -= (shares * scores).sum((1, 3), keepdims=True)
         mass, drift = (
-            np.concatenate([values[:, half].sum(1) for half in self._halves], 2)
-            for values in (shares, shares * scores)
+            np.concatenate([values[:, half].sum(1) for half in self._halves], 2) for values in (shares, shares * scores)
         )
         mean, count = self._sums.sum(2), mass.shape[2]
         spread = _ratio(np.square(self._sums), self._by_column(mass)).sum(2) - np.square(mean)
         between = [np.add.reduceat(spread, first) * (self.given.codes < 0), _ratio(drift**2, mass).sum(2)]
         total = [np.add.reduceat(mean * (1 - mean), first), (shares * scores**2).sum((1, 3))]
+        (values, own), (means, variances) = self._reals, self.moments[:, :, None, :, None]
+        heft, lean = (
+            np.concatenate([terms[:, half].sum(1) for half in self._halves], 2)
+            for terms in (own, own * _ratio(values - means, np.sqrt(variances)))
+        )
+        between, total = [*between, _ratio(lean**2, heft).sum(2)], [*total, np.ones(lean.shape[:2])]
         draws = int(np.count_nonzero(shares, (1, 3)).min())
         return Mixing.of(np.vstack(between) * count / max(count - 1, 1), np.vstack(total), count, draws)
 
@@ -157,6 +176,7 @@ class Estimate:
             self.log_z,
             self.sample.marginals if Want.MARGINALS in want else None,
             self.sample.statistics(batch.weight) if Want.STATISTICS in want else None,
+            self.sample.moments if Want.MARGINALS in want else None,
             exact=False,
             reliable=self.reliable,
             std_error=self.std_error,

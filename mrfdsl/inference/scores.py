@@ -33,9 +33,7 @@ def pseudo_log_likelihood(
                 return -conditional_loss(layout, part.state, potentials.field(part.state), part.weight)
 
         runs = spans(state.lanes, max((1 << 22) // (layout.rows + 1), 1))
-        return np.nan_to_num(
-            np.hstack(parallel_map(of_lanes, map(batch.take, runs))), nan=-np.inf, neginf=-np.inf
-        )
+        return np.nan_to_num(np.hstack(parallel_map(of_lanes, map(batch.take, runs))), nan=-np.inf, neginf=-np.inf)
     known = np.flatnonzero(state.known.any(1)) if variables is None else variables
     budget = _BUDGET / (len(known) + 1)
     if layout.parts > 1 or batch.structure.work * state.lanes > budget:

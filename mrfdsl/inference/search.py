@@ -36,10 +36,10 @@ def cooled(potentials: Potentials, given: State, method: Method) -> State:
     path = Path.of(potentials, given).repeat(chains)
     for attempt in range(_ATTEMPTS):
         key, lengths = method.key / attempt, gaps(sweeps, _TEMPERATURES)
-        state = path.start(key)
+        state, unbased = path.start(key), replace(path, normal=None)
         betas = np.geomspace(_HOTTEST, _COLDEST, len(lengths)) / _logit_range(path.softened, state)
         for step, (beta, length) in enumerate(zip(betas, lengths, strict=True)):
-            state = path.move(state, beta, length, key / step)
+            state = unbased.move(state, beta, length, key / step)
         if possible(potentials, state).reshape(-1, chains).any(1).all():
             break
         path = replace(path, softness=4 * path.softness)
@@ -48,6 +48,8 @@ def cooled(potentials: Potentials, given: State, method: Method) -> State:
 
 def _logit_range(potentials: Potentials, state: State) -> float:
     layout = potentials.layout
+    if not layout.discrete:
+        return 1.0
     logits, first = potentials.field(state.take(slice(32)))[: layout.columns], layout.offsets[:-1]
     return float((np.maximum.reduceat(logits, first) - np.minimum.reduceat(logits, first)).mean()) or 1.0
 

@@ -7,7 +7,7 @@ an RBM unknown, it lists the smaller layer.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -55,13 +55,9 @@ class Summation:
         if self._stretch.start == self._stretch.stop:
             return state
         layout = potentials.layout
-        blank = State(
-            state.codes, state.reals, np.zeros((layout.columns, state.lanes), potentials.theta.dtype)
-        )
+        blank = State(state.codes, state.reals, np.zeros((layout.columns, state.lanes), potentials.theta.dtype))
         return State(
-            state.codes,
-            state.reals,
-            probabilities(layout, potentials.field(blank, self.summed), self._stretch),
+            state.codes, state.reals, probabilities(layout, potentials.field(blank, self.summed), self._stretch)
         )
 
     def _log_z(self, potentials: Potentials, soft: State) -> np.ndarray:
@@ -75,15 +71,15 @@ class Summation:
             score[layout.by_part(dead, slice(layout.discrete)) > 0] = -np.inf
         return score + entropy(layout, soft.soft, unknown, self._stretch)
 
-    def _completions(self, state: State) -> _Completions:
+    def _completions(self, state: State) -> Completions:
         levels = self.structure.layout.levels
         listed = np.flatnonzero((state.codes < 0).any(1) & ~self.summed[: len(levels)])
-        return _Completions(state, listed, np.where(state.codes[listed] < 0, levels[listed, None], 1))
+        return Completions(state, listed, np.where(state.codes[listed] < 0, levels[listed, None], 1))
 
     def _cuts(self, lanes: int) -> list[slice]:
         return spans(lanes, max(_CELLS // max(self.structure.layout.rows, 1), 256))
 
-    def _shares(self, potentials: Potentials, completions: _Completions) -> tuple[np.ndarray, np.ndarray]:
+    def _shares(self, potentials: Potentials, completions: Completions) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's log Z, and each completion's share of it."""
         scores = np.concatenate(
             parallel_map(
@@ -110,9 +106,7 @@ class Summation:
             )
         completions = batch.state.derived(self, lambda: self._completions(batch.state))
         log_z, shares = self._shares(potentials, completions)
-        marginals = (
-            np.zeros((batch.state.lanes, structure.layout.columns)) if Want.MARGINALS in want else None
-        )
+        marginals = np.zeros((batch.state.lanes, structure.layout.columns)) if Want.MARGINALS in want else None
         statistics = np.zeros(structure.size, dtype) if Want.STATISTICS in want else None
 
         def average(cut: slice) -> tuple[np.ndarray, np.ndarray | float, np.ndarray | float]:
@@ -145,9 +139,7 @@ class Summation:
             ends = self._shares(potentials, completions)[1].cumsum()
             tops = ends[completions.starts[1:] - 1]
             chosen = np.searchsorted(ends, tops[lane] - np.diff(tops, prepend=0)[lane] * rng.random(lanes))
-        return State.join(
-            [self._pick(potentials, completions.take(chosen[cut]), rng) for cut in self._cuts(lanes)]
-        )
+        return State.join([self._pick(potentials, completions.take(chosen[cut]), rng) for cut in self._cuts(lanes)])
 
     def maximise(self, potentials: Potentials, given: State) -> State:
         completions = self._completions(given)
@@ -158,9 +150,7 @@ class Summation:
                 self._cuts(completions.count),
             )
             chosen = np.lexsort((-np.concatenate(best), completions.owner))[completions.starts[:-1]]
-        return State.join(
-            [self._pick(potentials, completions.take(chosen[cut])) for cut in self._cuts(given.lanes)]
-        )
+        return State.join([self._pick(potentials, completions.take(chosen[cut])) for cut in self._cuts(given.lanes)])
 
     def _pick(self, potentials: Potentials, state: State, rng: np.random.Generator | None = None) -> State:
         return self.drawn(self.soften(potentials, state), rng)
@@ -168,13 +158,12 @@ class Summation:
     def drawn(self, soft: State, rng: np.random.Generator | None) -> State:
         """Fill in the independent set with draws or, with no generator, with its most probable levels."""
         layout, codes = self.structure.layout, soft.codes.copy()
-        for run in layout.runs(self._stretch) if soft.soft is not None else ():
+        if soft.soft is None:
+            return soft
+        for run in layout.runs(self._stretch):
             chances = layout.by_level(soft.soft, run)
             if rng:
-                left, levels = (
-                    chances.sum(1) * rng.random(codes[run].shape, chances.dtype),
-                    np.zeros_like(codes[run]),
-                )
+                left, levels = (chances.sum(1) * rng.random(codes[run].shape, chances.dtype), np.zeros_like(codes[run]))
                 for level in range(chances.shape[1] - 1):
                     left -= chances[:, level]
                     levels += left >= 0
@@ -185,7 +174,7 @@ class Summation:
 
 
 @dataclass(frozen=True, eq=False)
-class _Completions:
+class Completions:
     """Every way to fill in each lane's unknown cells among the `listed` variables, lane after lane."""
 
     state: State
@@ -205,11 +194,10 @@ class _Completions:
         return np.repeat(np.arange(self.state.lanes), np.diff(self.starts))
 
     def take(self, numbers: slice | np.ndarray) -> State:
-        if isinstance(numbers, slice) and self.count * len(self.state.codes) <= 64 * _CELLS:
-            return self.state.derived(
-                (self, numbers.start), lambda: self.take(np.arange(numbers.start, numbers.stop))
-            )
-        numbers = np.arange(numbers.start, numbers.stop) if isinstance(numbers, slice) else numbers
+        if isinstance(numbers, slice):
+            take = partial(self.take, np.arange(numbers.start, numbers.stop))
+            small = self.count * len(self.state.codes) <= 64 * _CELLS
+            return self.state.derived((self, numbers.start), take) if small else take()
         owner = self.owner[numbers]
         state, rest = self.state.take(owner), numbers - self.starts[owner]
         for variable, radix in zip(self.listed, self.radix[:, owner], strict=True):
@@ -230,15 +218,11 @@ def _independent(structure: Structure, worth: np.ndarray) -> np.ndarray:
                 chosen[left] &= np.arange(left.stop - left.start) == (worth * chosen)[left].argmax()
             else:
                 chosen[min(left, right, key=lambda side: worth[side] @ chosen[side])] = False
-    scopes = [
-        block.scopes for block in structure.blocks if not isinstance(block, Pairs) and len(block.shape) > 1
-    ]
+    scopes = [block.scopes for block in structure.blocks if not isinstance(block, Pairs) and len(block.shape) > 1]
     rivalry = sum(
         (
             np.bincount(
-                s.ravel(),
-                ((worth * chosen)[s].sum(1, keepdims=True) - (worth * chosen)[s]).ravel(),
-                len(worth),
+                s.ravel(), ((worth * chosen)[s].sum(1, keepdims=True) - (worth * chosen)[s]).ravel(), len(worth)
             )
             for s in scopes
         ),

@@ -35,9 +35,7 @@ class Heat:
     base: np.ndarray | None = None  # [column], or [column, lane]
     softness: float = FORBIDDEN
     reals: bool = True  # whether real variables move at all
-    normal: np.ndarray | None = (
-        None  # the base of the real variables: [mean or variance, variable, 1 or lane]
-    )
+    normal: np.ndarray | None = None  # the base of the real variables: [mean or variance, variable, 1 or lane]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +62,7 @@ class Sweeper:
 
     @cached_property
     def inner(self) -> list[Tables]:
-        return [
-            t
-            for block in self.structure.blocks
-            if block not in self.outer
-            for t in block.tabulated
-            if t.shape
-        ]
+        return [t for block in self.structure.blocks if block not in self.outer for t in block.tabulated if t.shape]
 
     @cached_property
     def stages(self) -> list[np.ndarray]:
@@ -84,16 +76,12 @@ class Sweeper:
         colour = colours(layout.reals, scopes) if scopes else np.zeros(layout.reals, int)
         return [Walk(self.structure, np.flatnonzero(colour == own)) for own in np.unique(colour)]
 
-    def settled(
-        self, potentials: Potentials, state: State, given: State, key: Key, **options: float
-    ) -> State:
+    def settled(self, potentials: Potentials, state: State, given: State, key: Key, **options: float) -> State:
         """A random `state`, with the real cells that `given` does not know brought to where the density
         is.
         """
         bent = bent_variables(self.structure)
-        return settled(
-            [w for w in self.walks if bent[w.variables].any()], potentials, state, given, key, **options
-        )
+        return settled([w for w in self.walks if bent[w.variables].any()], potentials, state, given, key, **options)
 
     @cached_property
     def _discrete_stages(self) -> list[np.ndarray]:
@@ -112,8 +100,7 @@ class Sweeper:
             else marks[0][: layout.discrete]
         )
         masks = [
-            np.append(stage == number, np.zeros(layout.reals, bool))
-            for number in range(stage.max(initial=-1) + 1)
+            np.append(stage == number, np.zeros(layout.reals, bool)) for number in range(stage.max(initial=-1) + 1)
         ]
         return sorted(masks, key=lambda mask: mask.argmax())
 
@@ -143,9 +130,7 @@ class Sweeper:
         order = np.argsort(owner, kind="stable")
         first = np.append(0, np.bincount(owner, minlength=self.structure.layout.discrete).cumsum())
         reach = np.append(0, count[order].cumsum())
-        neighbours = other[
-            np.repeat((count.cumsum() - count)[order] - reach[:-1], count[order]) + np.arange(reach[-1])
-        ]
+        neighbours = other[np.repeat((count.cumsum() - count)[order] - reach[:-1], count[order]) + np.arange(reach[-1])]
         return (
             first.astype(np.uint64),
             start[order].astype(np.uint64),
@@ -159,13 +144,9 @@ class Sweeper:
         for block, tables in zip(self.inner, potentials.tables(self.inner), strict=True):
             finite = tables if block.map.finite else np.where(tables == -np.inf, -softness, tables)
             for place, levels in enumerate(block.shape):
-                turned = finite.transpose(
-                    0, place + 1, *(p + 1 for p in range(len(block.shape)) if p != place)
-                )
+                turned = finite.transpose(0, place + 1, *(p + 1 for p in range(len(block.shape)) if p != place))
                 pieces.append(
-                    (
-                        turned[:, 1] - turned[:, 0] if levels == 2 else turned - turned.max(1, keepdims=True)
-                    ).ravel()
+                    (turned[:, 1] - turned[:, 0] if levels == 2 else turned - turned.max(1, keepdims=True)).ravel()
                 )
         return np.concatenate(pieces, dtype=np.float32)
 
@@ -189,14 +170,7 @@ class Sweeper:
         for sweep in range(0, sweeps, max(together, 1)):
             for turn in turns:
                 self._update(
-                    potentials,
-                    State(codes, reals),
-                    turn,
-                    together,
-                    key / f"{sweep}/{turn}",
-                    given,
-                    heat,
-                    metropolis,
+                    potentials, State(codes, reals), turn, together, key / f"{sweep}/{turn}", given, heat, metropolis
                 )
         return State(codes, reals)
 
@@ -213,23 +187,15 @@ class Sweeper:
     ) -> None:
         if turn >= len(self._orders):
             walk = self.walks[turn - len(self._orders)]
-            walk.move(
-                potentials, state, key, given, heat.beta if heat else 1.0, heat.normal if heat else None
-            )
+            walk.move(potentials, state, key, given, heat.beta if heat else 1.0, heat.normal if heat else None)
             return
         from mrfdsl.kernels.gibbs import sweep
 
-        layout, softness, order = (
-            self.structure.layout,
-            heat.softness if heat else FORBIDDEN,
-            self._orders[turn],
-        )
+        layout, softness, order = (self.structure.layout, heat.softness if heat else FORBIDDEN, self._orders[turn])
         tables = potentials.derived((self, softness), lambda: self._conditional_tables(potentials, softness))
         beta = np.asarray(heat.beta if heat else 1, np.float32)
         rows = slice(layout.offsets[order[0]], layout.offsets[order[-1] + 1])
-        bias = (
-            potentials.field(state, self.stages[turn], self.outer)[: layout.columns] if self.outer else None
-        )
+        bias = potentials.field(state, self.stages[turn], self.outer)[: layout.columns] if self.outer else None
         if heat and bias is not None:
             bias[rows] *= beta
         if heat and heat.base is not None:
@@ -251,8 +217,7 @@ class Sweeper:
         )
         work = sweeps * _TILE * (len(self._links[1]) + 4 * layout.columns) * len(order) // layout.discrete
         parallel_map(
-            lambda lanes: sweep(*arguments, lanes.start, lanes.stop),
-            spans(state.lanes, _TILE * (1 + _TASK // work)),
+            lambda lanes: sweep(*arguments, lanes.start, lanes.stop), spans(state.lanes, _TILE * (1 + _TASK // work))
         )
 
 

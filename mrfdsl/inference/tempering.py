@@ -39,9 +39,7 @@ class Ladders:
     log_z: np.ndarray | None = None  # the last run's
 
     @staticmethod
-    def dispersed(
-        potentials: Potentials, given: State, ladders: int, key: Key, rates: np.ndarray | None
-    ) -> Ladders:
+    def dispersed(potentials: Potentials, given: State, ladders: int, key: Key, rates: np.ndarray | None) -> Ladders:
         lanes = given.lanes * ladders * FIRST_RUNGS
         require_memory(16 * lanes * potentials.layout.rows, "Tempering", "Use fewer chains or examples")
         path = Path.of(potentials, given, rates)
@@ -55,7 +53,7 @@ class Ladders:
 
     @property
     def cells(self) -> int:
-        return len(self.places) * len(self.state.codes)
+        return len(self.places) * (len(self.state.codes) + 8 * len(self.state.reals))
 
     @property
     def _rungs(self) -> int:

@@ -65,28 +65,19 @@ class Walk:
     def _gaussian(self) -> np.ndarray:
         return ~bent_variables(self.structure)[self.variables, None]
 
-    def _local(
-        self, potentials: Potentials, state: State, beta: np.ndarray | float, base: np.ndarray | None
-    ) -> Local:
+    def _local(self, potentials: Potentials, state: State, beta: np.ndarray | float, base: np.ndarray | None) -> Local:
         """The log-density of each variable given the others, up to a constant."""
         layout, here = potentials.layout, state.reals[self.variables]
         field = potentials.field(state, self.mask, self._straight)[layout.columns :]
         slope, curvature = beta * field.reshape(2, layout.reals, -1)[:, self.variables]
         if base is not None:
             mean, variance = base[:, self.variables]
-            slope, curvature = (
-                slope - (1 - beta) * (here - mean) / variance,
-                curvature - (1 - beta) / variance,
-            )
-        weights = [
-            beta * b.entries(potentials.weights(b), state)[cliques] for b, _, cliques, *_ in self._bent
-        ]
+            slope, curvature = (slope - (1 - beta) * (here - mean) / variance, curvature - (1 - beta) / variance)
+        weights = [beta * b.entries(potentials.weights(b), state)[cliques] for b, _, cliques, *_ in self._bent]
 
         def local(values: np.ndarray) -> np.ndarray:
             step = values - here
-            found = np.array(
-                [(slope + curvature * step / 2) * step, slope + curvature * step, curvature], float
-            )
+            found = np.array([(slope + curvature * step / 2) * step, slope + curvature * step, curvature], float)
             moved = State(state.codes, state.reals.copy()) if weights else state
             moved.reals[self.variables] = values
             for weight, (_, place, _, gain, total) in zip(weights, self._bent, strict=True):
@@ -118,11 +109,7 @@ class Walk:
             there = here - slope / curvature + noise / np.sqrt(-curvature)
             if not self._gaussian.all():
                 frozen = np.min(beta) > _FROZEN
-                stepped = (
-                    _climbed(local, here, before, rng)
-                    if frozen
-                    else _stepped(local, here, before, noise, rng)
-                )
+                stepped = _climbed(local, here, before, rng) if frozen else _stepped(local, here, before, noise, rng)
                 there = np.where(self._gaussian, there, stepped)
         state.reals[self.variables] = np.where(free, there, here)
 
@@ -140,9 +127,7 @@ class Walk:
                 distant &= ~straight | (local(here + far / 4 / slope)[0] - score > far / 5)
             lost = np.isnan(given.reals[self.variables]) & (distant | (score == -np.inf))
             if lost.any():
-                state.reals[self.variables] = np.where(
-                    lost, _climbed(local, here, before, key.generator()), here
-                )
+                state.reals[self.variables] = np.where(lost, _climbed(local, here, before, key.generator()), here)
         return bool(lost.any())
 
 
@@ -195,8 +180,7 @@ def settled(
     reals = state.reals.copy()
     for turn in range(_MOST_CLIMBS if walks else 0):
         moved = [
-            w.climb(potentials, State(state.codes, reals), key / turn / k, given, far)
-            for k, w in enumerate(walks)
+            w.climb(potentials, State(state.codes, reals), key / turn / k, given, far) for k, w in enumerate(walks)
         ]
         if not any(moved):
             break

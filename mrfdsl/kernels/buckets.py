@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfdsl.kernels.linking import linked
+from mrfdsl.kernels.jit import kernel
 
 _MOST_AXES = 64
 _REMEMBERED = 4096
@@ -34,7 +34,7 @@ class _Tables(NamedTuple):
     bucket: np.ndarray
 
 
-@linked
+@kernel
 def contractions(
     start: np.ndarray, rank: np.ndarray, stride: np.ndarray, levels: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -132,9 +132,7 @@ def _joint_cells(tables: _Tables, levels: np.ndarray, a: int, b: int) -> int:
     return cells
 
 
-def _join(
-    tables: _Tables, levels: np.ndarray, a: int, b: int, summed: int, result: int, axes: np.ndarray
-) -> int:
+def _join(tables: _Tables, levels: np.ndarray, a: int, b: int, summed: int, result: int, axes: np.ndarray) -> int:
     """Add the table `result` = Σ_summed a × b, write its pattern into `axes`, and count the rows."""
     start, rank, stride = tables.start, tables.rank, tables.stride
     axes[0, 0], axes[0, 1], axes[0, 2] = levels[summed] if summed >= 0 else 1, 0, 0
@@ -180,7 +178,7 @@ def _intern(axes: np.ndarray, count: int, rows: list[int], start: list[int], rem
     return remembered[key]
 
 
-@linked
+@kernel
 def offsets(rows: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each cell of a result lies in its two operands, as the sum of an outer and an inner offset.
 

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfdsl.kernels.jit import kernel
-from mrfdsl.kernels.linking import linked
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
 
@@ -25,9 +24,7 @@ class Tape(NamedTuple):
     summed: np.ndarray  # int32 [contraction]: the variable summed out, or -1
     patterns: np.ndarray  # uint32, from `buckets.offsets`
     offsets: np.ndarray  # uint32, from `buckets.offsets`
-    runs: (
-        np.ndarray
-    )  # int64 [run, (start, stop, whether it is many vectors times one matrix)], each of one depth
+    runs: np.ndarray  # int64 [run, (start, stop, whether it is many vectors times one matrix)], each of one depth
     home: np.ndarray  # uint32 [table + 1]: where each begins
     given: np.ndarray  # int64 [axis, (factor, variable, stride)]: how evidence moves a factor's beginning
     columns: np.ndarray  # int64 [variable]: where its marginal begins
@@ -61,7 +58,7 @@ def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarr
             out[t, k] = tables[t, k] - top
 
 
-@linked
+@kernel
 def scaled_passes(
     tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, log_z: np.ndarray, marginals: np.ndarray
 ) -> bool:
@@ -88,7 +85,7 @@ def scaled_passes(
     return True
 
 
-@linked
+@kernel
 def log_passes(
     tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, log_z: np.ndarray, marginals: np.ndarray
 ) -> bool:
@@ -102,7 +99,7 @@ def log_passes(
     return True
 
 
-@linked
+@kernel
 def choose(
     tape: Tape,
     work: Work,
@@ -134,9 +131,7 @@ def choose(
                 total = values[work.at[tape.first + k] + c]
                 rest = uniform[lane, v] if semiring == LOG else 0.0
                 for s in range(count):
-                    term = (
-                        values[work.at[left] + a + s * a_stride] + values[work.at[right] + b + s * b_stride]
-                    )
+                    term = values[work.at[left] + a + s * a_stride] + values[work.at[right] + b + s * b_stride]
                     if semiring == MAX:
                         if term > best:
                             state, best = s, term
@@ -196,10 +191,7 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
     values, real = work.values, work.values.dtype.type
     for k in range(start, stop):
         left, right, _, part = _step(tape.steps, k)
-        c, cells = (
-            _index(work.at[tape.first + k]),
-            _index(work.at[tape.first + k + 1] - work.at[tape.first + k]),
-        )
+        c, cells = (_index(work.at[tape.first + k]), _index(work.at[tape.first + k + 1] - work.at[tape.first + k]))
         least = work.least[left] * work.least[right]
         if least < work.floor:
             return False
@@ -317,10 +309,7 @@ def _operands(
             vectors[row, s] = values[a + s]
         if high - low < count:
             vectors[row, :low] = vectors[row, high:] = 0
-    matrix, where = (
-        np.empty((count, inner * outer), values.dtype),
-        np.empty((count, inner * outer), np.uint32),
-    )
+    matrix, where = (np.empty((count, inner * outer), values.dtype), np.empty((count, inner * outer), np.uint32))
     for s in range(count):
         for o in range(outer):
             b = _index(work.at[right]) + _index(offsets[entry + inner + o, 1]) + s * b_stride
@@ -337,13 +326,7 @@ def _multiply_matrix(tape: Tape, work: Work, evidence: np.ndarray, start: int, s
 
 
 def _share_matrix(
-    tape: Tape,
-    work: Work,
-    evidence: np.ndarray,
-    weight: np.ndarray,
-    marginals: np.ndarray,
-    start: int,
-    stop: int,
+    tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, marginals: np.ndarray, start: int, stop: int
 ) -> None:
     """With R = mass(C) / C: mass(A) = A ∘ R Bᵀ, and mass(B) = B ∘ Aᵀ R."""
     mass, real = work.mass, work.values.dtype.type

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfdsl.kernels.linking import linked
+from mrfdsl.kernels.jit import kernel
 
 
 class FactorGraph(NamedTuple):
@@ -20,10 +20,8 @@ class FactorGraph(NamedTuple):
     columns: np.ndarray  # variable v has the columns from `columns[v]`
 
 
-@linked
-def decode(
-    graph: FactorGraph, order: np.ndarray, field: np.ndarray, beliefs: np.ndarray, strict: bool
-) -> np.ndarray:
+@kernel
+def decode(graph: FactorGraph, order: np.ndarray, field: np.ndarray, beliefs: np.ndarray, strict: bool) -> np.ndarray:
     """Give each variable in turn its best state beside those chosen so far, which is exact on a tree.
 
     `field[column]` and `beliefs[cell]` are the log max-marginals of the variables and of the factors.
@@ -50,9 +48,7 @@ def decode(
     return states
 
 
-def _maximise_onto(
-    graph: FactorGraph, beliefs: np.ndarray, alive: np.ndarray, axis: int, best: np.ndarray
-) -> None:
+def _maximise_onto(graph: FactorGraph, beliefs: np.ndarray, alive: np.ndarray, axis: int, best: np.ndarray) -> None:
     """For each state along `axis`, the factor's greatest belief among cells whose states are all alive."""
     f = graph.factor[axis]
     best[:] = -np.inf

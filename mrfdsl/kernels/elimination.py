@@ -8,7 +8,6 @@ import heapq
 import numpy as np
 
 from mrfdsl.kernels.jit import kernel
-from mrfdsl.kernels.linking import linked
 
 
 @kernel
@@ -80,7 +79,7 @@ def breadth_first(start: np.ndarray, neighbour: np.ndarray, roots: np.ndarray) -
     return order
 
 
-@linked
+@kernel
 def eliminate(
     start: np.ndarray,
     neighbour: np.ndarray,

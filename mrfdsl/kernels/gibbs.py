@@ -5,18 +5,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import (
-    WIDTH,
-    as_float,
-    exp,
-    gather,
-    lane_numbers,
-    load,
-    maximum,
-    select,
-    splat,
-    store,
-)
+from mrfdsl.kernels.simd import WIDTH, as_float, exp, gather, lane_numbers, load, maximum, peek, select, splat, store
 
 _SELECTED = 9  # a row of up to this many entries is cheaper to select from than to gather from
 
@@ -83,22 +72,8 @@ def _metropolis_draw(logits: Any, count: Any, now: Any, key: Any) -> Any:
     proposal, pick = splat(0), _uniform(_mix(key, 0)) * count
     for a in range(1, count):
         proposal = select(pick < a, proposal, a)
-    gain = gather(logits, 0, proposal * WIDTH + lane_numbers()) - gather(
-        logits, 0, now * WIDTH + lane_numbers()
-    )
+    gain = gather(logits, 0, proposal * WIDTH + lane_numbers()) - gather(logits, 0, now * WIDTH + lane_numbers())
     return select(_uniform(key) < exp(gain), proposal, now)
-
-
-@inlined
-def _copy_lanes(source: Any, first: int, target: Any, place: int, count: int, begin: int, end: int) -> None:
-    """Copy `count` lanes of the rows `begin:end`."""
-    if count == WIDTH:
-        for row in range(begin, end):
-            store(target, row * target.shape[1] + place, load(source, row * source.shape[1] + first))
-    else:
-        for row in range(begin, end):
-            for lane in range(count):
-                target[row, np.uint64(place + lane)] = source[row, np.uint64(first + lane)]
 
 
 @compiled
@@ -129,36 +104,27 @@ def sweep(
     plus `bias[offsets[v] + level, lane]`. A cell that is not negative in `held` stays as it is.
     `bias` and `held` may be empty.
     """
-    low, high, zero = np.int64(order[0]), np.int64(order[-1]) + 1, splat(np.float32(0))
-    x, kept = np.zeros((len(codes), WIDTH), codes.dtype), np.zeros((len(held), WIDTH), codes.dtype)
-    extra, heat = np.zeros((len(bias), WIDTH), np.float32), np.zeros((1, WIDTH), np.float32)
-    logits = np.empty((max(levels.max(), 2), WIDTH), np.float32)
+    x, logits = (np.empty((len(codes), WIDTH), codes.dtype), np.empty((max(levels.max(), 2), WIDTH), np.float32))
+    pitch, zero = codes.shape[1], splat(np.float32(0))
     for lane in range(begin, end, WIDTH):
-        lanes = min(WIDTH, end - lane)
-        _copy_lanes(codes, lane, x, 0, lanes, 0, len(codes))
-        _copy_lanes(held, lane, kept, 0, lanes, low, high if len(held) else 0)
-        _copy_lanes(bias, lane, extra, 0, lanes, offsets[low], offsets[high] if len(bias) else 0)
-        heat[0, :lanes] = beta[lane : lane + lanes]
-        cold = load(heat, 0)
+        lanes, cold = min(WIDTH, end - lane), peek(beta, lane)
+        for row in range(len(codes) if len(neighbours) or metropolis else 0):
+            store(x, row * WIDTH, select(lane_numbers() < lanes, peek(codes, row * pitch + lane), 0))
         for turn in range(sweeps):
             turn_key = _mix(_mix(key, lane), turn)
             for v in order:
-                count, site_key, row = levels[v], _mix(turn_key, v), offsets[v] * WIDTH
+                count, site_key, row = levels[v], _mix(turn_key, v), offsets[v] * pitch + lane
                 if count == 2:
                     odds = zero
                     for i in range(first[v], first[v + 1]):
-                        cell, states = _configuration(
-                            x, levels, neighbours, reach[i], reach[i + np.uint64(1)]
-                        )
+                        cell, states = _configuration(x, levels, neighbours, reach[i], reach[i + np.uint64(1)])
                         if states == 2:
-                            odds = odds + select(
-                                cell == 0, tables[starts[i]], tables[starts[i] + np.uint64(1)]
-                            )
+                            odds = odds + select(cell == 0, tables[starts[i]], tables[starts[i] + np.uint64(1)])
                         else:
                             odds = odds + _entry(tables, starts[i], states, cell)
                     odds = odds * cold
                     if len(bias):
-                        odds = odds + (load(extra, row + WIDTH) - load(extra, row))
+                        odds = odds + (peek(bias, row + pitch) - peek(bias, row))
                     if metropolis:
                         store(logits, 0, zero)
                         store(logits, WIDTH, odds)
@@ -169,20 +135,24 @@ def sweep(
                     for a in range(count):
                         store(logits, a * WIDTH, zero)
                     for i in range(first[v], first[v + 1]):
-                        cell, states = _configuration(
-                            x, levels, neighbours, reach[i], reach[i + np.uint64(1)]
-                        )
+                        cell, states = _configuration(x, levels, neighbours, reach[i], reach[i + np.uint64(1)])
                         for a in range(count):
                             entry = _entry(tables, starts[i] + np.uint64(a * states), states, cell)
                             store(logits, a * WIDTH, load(logits, a * WIDTH) + entry)
                     for a in range(count):
                         logit = load(logits, a * WIDTH) * cold
-                        store(logits, a * WIDTH, logit + load(extra, row + a * WIDTH) if len(bias) else logit)
+                        store(logits, a * WIDTH, logit + peek(bias, row + a * pitch) if len(bias) else logit)
                     if metropolis:
                         level = _metropolis_draw(logits, count, load(x, v * WIDTH), site_key)
                     else:
                         level = _gibbs_draw(logits, count, _uniform(site_key))
                 if len(held):
-                    level = select(load(kept, v * WIDTH) < 0, level, load(x, v * WIDTH))
+                    kept = peek(held, v * pitch + lane)
+                    level = select(lane_numbers() < lanes, select(kept < 0, level, kept), 0)
                 store(x, v * WIDTH, level)
-        _copy_lanes(x, 0, codes, lane, lanes, low, high)
+        for v in order:
+            if lanes == WIDTH:
+                store(codes, v * pitch + lane, load(x, v * WIDTH))
+            else:
+                for k in range(lanes):
+                    codes[v, np.uint64(lane + k)] = x[v, k]

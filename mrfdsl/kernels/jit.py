@@ -4,41 +4,46 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, cached_property, update_wrapper
 from importlib import import_module
+from types import FunctionType
 from typing import Any
+
+from mrfdsl.resources import ONE_BLAS_THREAD
 
 # Every fast-math freedom except assuming that there are no infinities or NaNs.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _INTERPRETED_STEPS = 20_000
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], fast: bool = True) -> Any:
     """`function` in machine code, free of the GIL, and cached on disk where a folder is writable."""
     import numba
+    import scipy.linalg  # noqa: F401  (Numba multiplies matrices with its BLAS)
 
-    dispatcher = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    ONE_BLAS_THREAD.hold()
+    dispatcher = numba.njit(nogil=True, fastmath=fast and _FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return dispatcher
 
 
-def inlined(function: Callable[..., Any]) -> Any:
+def inlined(function: Callable[..., Any], fast: bool = True) -> Any:
     """A helper that compiled functions call."""
     import numba
 
-    return numba.njit(forceinline=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    return numba.njit(forceinline=True, fastmath=fast and _FAST_MATH, error_model="numpy")(function)
 
 
 @cache
 def vectorised(module: str) -> Any:
-    """A module of vector kernels. Importing one imports Numba, so that waits until it is needed."""
+    """A module of `compiled` kernels. Importing one imports Numba, so that waits until it is needed."""
     return import_module(f"mrfdsl.kernels.{module}")
 
 
 class kernel:
-    """A self-contained loop, which the interpreter runs until compiling it would pay.
+    """A loop that the interpreter runs until compiling it would pay. It may call plain functions of its module.
 
-    Call it as `loop(steps)(*arguments)`, where `steps` is roughly how often its innermost line runs.
-    It must give the same result either way.
+    Call it as `loop(steps)(*arguments)`, where `steps` is roughly how often its innermost line runs. It is
+    compiled without fast math, so that it rounds the same either way.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -48,8 +53,23 @@ class kernel:
 
     @cached_property
     def _compiled(self) -> Any:
-        return compiled(self._function)
+        return compiled(_linked(self._function), fast=False)
 
     def __call__(self, steps: float) -> Callable[..., Any]:
         self._steps += steps
         return self._function if self._steps < _INTERPRETED_STEPS else self._compiled
+
+
+def _linked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function`, with compiled versions of the functions of its module in their place."""
+    scope = dict(function.__globals__)
+    for name in function.__code__.co_names:
+        callee = scope.get(name)
+        if isinstance(callee, FunctionType) and callee.__module__ == function.__module__:
+            scope[name] = _helper(callee)
+    return FunctionType(function.__code__, scope)
+
+
+@cache
+def _helper(function: Callable[..., Any]) -> Any:
+    return inlined(_linked(function), fast=False)

@@ -39,12 +39,7 @@ def factorise(
 ) -> None:
     """Row by row, each a triangular solve. It stops at the first pivot that is not positive."""
     size = len(parent)
-    row, ends, visited, reach = (
-        np.zeros(size),
-        starts[:-1].copy(),
-        np.full(size, -1),
-        np.empty(size, np.int64),
-    )
+    row, ends, visited, reach = (np.zeros(size), starts[:-1].copy(), np.full(size, -1), np.empty(size, np.int64))
     for k in range(size):
         visited[k], top, pivot = k, size, 1.0
         for p in range(rows[k], rows[k + 1]):
@@ -70,9 +65,7 @@ def factorise(
 
 
 @kernel
-def substitute(
-    starts: np.ndarray, below: np.ndarray, factor: np.ndarray, sides: np.ndarray, transpose: bool
-) -> None:
+def substitute(starts: np.ndarray, below: np.ndarray, factor: np.ndarray, sides: np.ndarray, transpose: bool) -> None:
     """Multiply `sides[row, lane]` in place by the inverse of L, or of its transpose."""
     for step in range(len(sides)):
         j = len(sides) - 1 - step if transpose else step

@@ -38,8 +38,7 @@ def product(
         arguments = left.first, left.picked, left.gains, dense, right_turned, out, turned, add_to is not None
         sum_rows = vectorised("rows").sum_rows
         parallel_map(
-            lambda cut: sum_rows(*arguments, cut.start, cut.stop),
-            _cuts(columns, 2 * len(left.picked) * columns),
+            lambda cut: sum_rows(*arguments, cut.start, cut.stop), _cuts(columns, 2 * len(left.picked) * columns)
         )
         return out
     result = out.T if turned else out

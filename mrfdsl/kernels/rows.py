@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import SQUARE, WIDTH, load, splat, store, transpose
+from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, load, peek, splat, store, transpose
 
 _STRIP = 16  # result rows that are written out together
 
@@ -19,9 +20,7 @@ def _aligned(rows: int) -> Any:
 
 
 @inlined
-def _turn(
-    source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int
-) -> None:
+def _turn(source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int) -> None:
     """Copy a block of `rows` by `columns` from `source` to `target`, transposed."""
     for r in range(0, rows, SQUARE):
         for c in range(0, columns, SQUARE):
@@ -34,9 +33,7 @@ def _turn(
 
 
 @inlined
-def _copy(
-    source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int
-) -> None:
+def _copy(source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int) -> None:
     for r in range(rows):
         if columns == WIDTH:
             store(target, place + r * stride, load(source, start + r * step))
@@ -111,23 +108,31 @@ def active(codes: np.ndarray, offsets: np.ndarray, only: int, by_lane: bool) -> 
     Variable v has the columns from `offsets[v]`: one for each level, or just one for the level `only`.
     """
     variables, lanes = codes.shape
-    picked, count = np.empty(variables * lanes + 1, np.int32), np.uint64(0)
-    first = np.zeros((lanes if by_lane else offsets[-1]) + 1, np.int32)
-    if by_lane:
-        for lane in range(lanes):
-            for v in range(variables):
-                picked[count] = offsets[v] + (codes[v, lane] if only < 0 else 0)
-                count += np.uint64((only < 0) | (codes[v, lane] == only))
-            first[lane + 1] = count
-    else:
-        for v in range(variables):
-            for column in range(offsets[v], offsets[v + 1]):
-                level = column - offsets[v] if only < 0 else only
-                for lane in range(lanes):
-                    picked[count] = lane
-                    count += np.uint64(codes[v, lane] == level)
-                first[column + 1] = count
-    return first, picked[:count]
+    picked, count = np.empty(variables * lanes, np.int32), np.uint64(0)
+    by_column = np.zeros(offsets[-1] + 1, np.int32)
+    for v in range(variables):
+        for column in range(offsets[v], offsets[v + 1]):
+            level = column - offsets[v] if only < 0 else only
+            for lane in range(0, lanes, WIDTH):
+                found = bits(peek(codes, v * lanes + lane) == level) & ((1 << min(WIDTH, lanes - lane)) - 1)
+                while found:
+                    picked[count] = lane + trailing_zeros(found)
+                    count += np.uint64(1)
+                    found &= found - 1
+            by_column[column + 1] = count
+    if not by_lane:
+        return by_column, picked[:count]
+    first, columns = np.zeros(lanes + 2, np.int32), np.empty(count, np.int32)
+    for p in range(count):
+        first[np.uint32(picked[p] + 2)] += 1
+    for lane in range(lanes):
+        first[lane + 2] += first[lane + 1]
+    for column in range(offsets[-1]):
+        for p in range(np.uint32(by_column[column]), np.uint32(by_column[column + 1])):
+            at = np.uint32(picked[p] + 1)
+            columns[np.uint32(first[at])] = column
+            first[at] += 1
+    return first[:-1], columns
 
 
 @compiled

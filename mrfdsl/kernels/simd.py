@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from mrfdsl.kernels.jit import inlined
 
@@ -21,6 +21,8 @@ WIDTH = 32
 SQUARE = 8  # the side of the block that `transpose` turns
 
 _INT = ir.IntType(32)
+
+intrinsic: Any = extending.intrinsic  # its first parameter is Numba's own, which a caller leaves out
 
 
 class Vector(types.Type):
@@ -70,9 +72,7 @@ def _lanewise(emit: Callable[..., Any], result: Vector | None = None) -> Any:
 
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             pairs = zip(values, signature.args, strict=True)
-            return emit(
-                builder, *(_spread(context, builder, *pair, vector) for pair in pairs), vector != INTEGERS
-            )
+            return emit(builder, *(_spread(context, builder, *pair, vector) for pair in pairs), vector != INTEGERS)
 
         return (result or vector)(left, right), generate
 
@@ -80,17 +80,12 @@ def _lanewise(emit: Callable[..., Any], result: Vector | None = None) -> Any:
 
 
 def _arithmetic(on_integers: str, on_floats: str = "") -> Any:
-    return _lanewise(
-        lambda builder, a, b, floating: getattr(builder, on_floats if floating else on_integers)(a, b)
-    )
+    return _lanewise(lambda builder, a, b, floating: getattr(builder, on_floats if floating else on_integers)(a, b))
 
 
 def _comparison(sign: str) -> Any:
     return _lanewise(
-        lambda builder, a, b, floating: (builder.fcmp_ordered if floating else builder.icmp_signed)(
-            sign, a, b
-        ),
-        TRUTHS,
+        lambda builder, a, b, floating: (builder.fcmp_ordered if floating else builder.icmp_signed)(sign, a, b), TRUTHS
     )
 
 
@@ -105,6 +100,7 @@ def _define(python_operator: Callable[..., Any], apply: Any) -> None:
 _define(operator.add, _arithmetic("add", "fadd"))
 _define(operator.sub, _arithmetic("sub", "fsub"))
 _define(operator.mul, _arithmetic("mul", "fmul"))
+_define(operator.truediv, _arithmetic("sdiv", "fdiv"))
 _define(operator.xor, _arithmetic("xor"))
 _define(operator.lshift, _arithmetic("shl"))
 _define(operator.rshift, _arithmetic("lshr"))
@@ -116,9 +112,7 @@ _define(operator.eq, _comparison("=="))
 def splat(_: Any, value: Any) -> Any:
     """`value` in every lane."""
     vector = _vector_for(value)
-    return vector(value), lambda context, builder, _, values: _spread(
-        context, builder, values[0], value, vector
-    )
+    return vector(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, vector)
 
 
 @intrinsic
@@ -162,14 +156,15 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
 @intrinsic
 def gather(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     """`array[start + offsets]`."""
-    vector = Vector(array.dtype)
+    vector = _vector_for(array.dtype)
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         base = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
         result = ir.Constant(context.get_value_type(vector), ir.Undefined)
         for lane in map(_INT, range(WIDTH)):
             pointer = builder.gep(base, [builder.extract_element(values[2], lane)])
-            result = builder.insert_element(result, builder.load(pointer), lane)
+            item = context.cast(builder, builder.load(pointer), array.dtype, vector.element)
+            result = builder.insert_element(result, item, lane)
         return result
 
     return vector(array, types.intp, offsets), generate
@@ -188,9 +183,7 @@ def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: An
         zips = [_picks([k + side for k in range(at, at + half) for side in (0, SQUARE)]) for at in (0, half)]
         rows = [builder.load(row(source, values[0], values[1], values[2], k), align=1) for k in range(SQUARE)]
         for _round in range(half.bit_length()):
-            rows = [
-                builder.shuffle_vector(rows[k], rows[k + half], picks) for k in range(half) for picks in zips
-            ]
+            rows = [builder.shuffle_vector(rows[k], rows[k + half], picks) for k in range(half) for picks in zips]
         for k in range(SQUARE):
             builder.store(rows[k], row(target, values[3], values[4], values[5], k), align=1)
 
@@ -201,9 +194,7 @@ def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: An
 def as_float(_: Any, bits: Any) -> Any:
     """The float32 vector with the same bits."""
     vector = Vector(types.float32)
-    return vector(bits), lambda context, builder, _, values: builder.bitcast(
-        values[0], context.get_value_type(vector)
-    )
+    return vector(bits), lambda context, builder, _, values: builder.bitcast(values[0], context.get_value_type(vector))
 
 
 @intrinsic
@@ -216,11 +207,27 @@ def as_bits(_: Any, floats: Any) -> Any:
 def _nearest(_: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         kind = ir.FunctionType(values[0].type, [values[0].type])
-        return builder.call(
-            cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{WIDTH}f32"), values
-        )
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{WIDTH}f32"), values)
 
     return floats(floats), generate
+
+
+@intrinsic
+def bits(_: Any, truths: Any) -> Any:
+    """A test's result as an integer, with a bit for each lane."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
+
+    return types.int64(truths), generate
+
+
+@inlined
+def peek(array: Any, position: int) -> Any:
+    """`load`, where the vector may pass the end of the array. The lanes past it hold anything."""
+    if position + WIDTH <= array.size:
+        return load(array, position)
+    return gather(array, position, select(lane_numbers() < array.size - position, lane_numbers(), 0))
 
 
 @inlined
@@ -238,3 +245,13 @@ def exp(x: Any) -> Any:
     # The minimax polynomial of 2^r on [-1/2, 1/2]. Adding 2^23 leaves the integer in the low bits.
     power = 1.0 + r * (0.6931470 + r * (0.2402224 + r * (0.05550734 + r * (0.009671513 + r * 0.001326473))))
     return power * as_float(as_bits(n + (2.0**23 + 127)) << 23)
+
+
+@inlined
+def log(x: Any) -> Any:
+    """ln x in float32, for x of at least 1: with x = 2^n m and m near 1, ln m = 2 artanh((m − 1) / (m + 1))."""
+    n = (as_bits(x) - 0x3F3504F3) >> 23
+    m = as_float(as_bits(x) - (n << 23))
+    z = (m - 1.0) / (m + 1.0)
+    series = 2.0 + z * z * (2 / 3 + z * z * (2 / 5 + z * z * (2 / 7 + z * z * (2 / 9))))
+    return (as_float(n ^ 0x4B000000) - 2.0**23) * 0.6931471805599453 + z * series

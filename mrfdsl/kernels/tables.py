@@ -73,13 +73,10 @@ def contract(
                         for lane in range(lanes):
                             share[lane] *= chances[lane] if codes[v, lane] < 0 else codes[v, lane] == state
             for level in range(levels):
-                row, at = out[rows[c] + level], cell + level * stride
+                row, entry_at = out[rows[c] + level], cell + level * stride
                 if transpose:
-                    total = nothing
-                    for lane in range(lanes):
-                        total += share[lane] * row[lane]
-                    table[at] += total
+                    table[entry_at] += np.dot(share, row)
                 else:
-                    entry = table[at]
+                    entry = table[entry_at]
                     for lane in range(lanes):
                         row[lane] += share[lane] * entry if share[lane] != 0 else nothing

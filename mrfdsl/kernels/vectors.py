@@ -17,9 +17,7 @@ def piecewise(function: Callable[[slice], Any], size: int) -> list[Any]:
         return [function(slice(0, size))]
 
     def run(task: slice) -> list[Any]:
-        return [
-            function(slice(at, min(at + _PIECE, task.stop))) for at in range(task.start, task.stop, _PIECE)
-        ]
+        return [function(slice(at, min(at + _PIECE, task.stop))) for at in range(task.start, task.stop, _PIECE)]
 
     return [result for results in parallel_map(run, spans(size, _TASK)) for result in results]
 

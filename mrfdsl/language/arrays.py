@@ -7,18 +7,7 @@ from mrfdsl.language.arities import Arities
 from mrfdsl.language.labels import written_labels
 from mrfdsl.language.mistakes import Mistake
 from mrfdsl.language.names import Namespace
-from mrfdsl.language.syntax import (
-    Array,
-    ConstDecl,
-    Expr,
-    Lookup,
-    Member,
-    Operation,
-    Ref,
-    SetExpr,
-    Sum,
-    VariableDecl,
-)
+from mrfdsl.language.syntax import Array, ConstDecl, Expr, Lookup, Member, Operation, Ref, SetExpr, Sum, VariableDecl
 from mrfdsl.language.trees import walk
 
 Shape = tuple[int | None, ...]  # None for a length that only the compiler knows

@@ -104,9 +104,7 @@ class _Checker:
         if self._mistakes.failures:
             raise self._mistakes.error()
         declarations = {
-            name: replace(each, arity=self._arities.of(SetRef(name)) or 1)
-            if isinstance(each, SetDecl)
-            else each
+            name: replace(each, arity=self._arities.of(SetRef(name)) or 1) if isinstance(each, SetDecl) else each
             for name, each in meanings.items()
             if isinstance(each, Declaration)
         }
@@ -189,15 +187,12 @@ class _Checker:
         if domain == Special("levels") and statement.role == "hidden":
             raise Mistake(
                 domain.span,
-                "A hidden variable is never in the data, so it has no levels there. "
-                "Give a number of states, or a set.",
+                "A hidden variable is never in the data, so it has no levels there. Give a number of states, or a set.",
             )
         self._arities.require_single(domain, domain.span, "A domain")
         return domain
 
-    def _variable(
-        self, word: written.Word, statement: written.Variables, domain: SetExpr | None
-    ) -> VariableDecl:
+    def _variable(self, word: written.Word, statement: written.Variables, domain: SetExpr | None) -> VariableDecl:
         axes = self._axes(word)
         if domain is None:
             raise FollowOn
@@ -218,9 +213,7 @@ class _Checker:
 
     # Cliques
 
-    def _loops(
-        self, statement: written.Clique | written.Require
-    ) -> tuple[tuple[Loop, ...], Expr | None, Context]:
+    def _loops(self, statement: written.Clique | written.Require) -> tuple[tuple[Loop, ...], Expr | None, Context]:
         failures = self._mistakes.failures
         loops, context = self._resolver.loops(statement.loops, Context())
         condition = self._resolver.expression(statement.condition, context) if statement.condition else None

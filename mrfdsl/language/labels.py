@@ -54,8 +54,7 @@ class Labels:
         match value:
             case Constant(str(text)):
                 self._mistakes.add(
-                    value.span,
-                    f'"{text}" is a text label, but a number is needed here. Compare it with == or !=.',
+                    value.span, f'"{text}" is a text label, but a number is needed here. Compare it with == or !=.'
                 )
             case Operation("if", (_, *branches)):
                 for branch in branches:
@@ -96,9 +95,7 @@ class Labels:
             if isinstance(label, str) and self._names.is_real(variable):
                 self._mistakes.add(span, f"'{variable.name}' is real, so it is never {_spell(label)}.")
             elif domain and not _holds(domain, label):
-                near = (
-                    suggestion(label, domain) if isinstance(label, str) and isinstance(domain, list) else ""
-                )
+                near = suggestion(label, domain) if isinstance(label, str) and isinstance(domain, list) else ""
                 shown = ", ".join(map(_spell, islice(domain, _SHOWN))) + ("…" if domain[_SHOWN:] else "")
                 message = f"'{variable.name}' has no label {_spell(label)}. Its labels are {shown}.{near}"
                 self._mistakes.add(span, message)

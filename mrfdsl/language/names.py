@@ -69,9 +69,7 @@ class Namespace:
     def require_free(self, name: Name) -> None:
         if name.text in self._places:
             line = self._source.line(self._places[name.text])
-            raise Mistake(
-                name.span, f"'{name.text}' is already declared, on line {line}. Choose another name."
-            )
+            raise Mistake(name.span, f"'{name.text}' is already declared, on line {line}. Choose another name.")
 
     def is_whole_array(self, ref: Ref) -> bool:
         meaning = self.meanings.get(ref.name)

@@ -225,16 +225,11 @@ class Resolver:
             case written.Braces():
                 return sets.listed(term)
             case written.Dots():
-                low, high = (
-                    self.sound_expression(term.low, context),
-                    self.sound_expression(term.high, context),
-                )
+                low, high = (self.sound_expression(term.low, context), self.sound_expression(term.high, context))
                 return sets.between(low, high, term.span)
             case written.Call() if term.name.text in SET_FUNCTIONS:
                 return self._set_call(term, context)
-            case written.Call() if (
-                term.name.text not in FUNCTIONS and term.name.text not in self._names.meanings
-            ):
+            case written.Call() if term.name.text not in FUNCTIONS and term.name.text not in self._names.meanings:
                 raise self._not_a_function(term.name, SET_FUNCTIONS)
             case written.Word(indices=()) if term.name.text not in context.indices:
                 name, meaning = term.name.text, self._names.meanings.get(term.name.text)
@@ -255,9 +250,7 @@ class Resolver:
         if name == "letters":
             return sets.letters(first, call.span)
         if name == "within":
-            return Within(
-                self.sound_expression(first, context), self._coordinates(call.arguments[1:]), span=call.span
-            )
+            return Within(self.sound_expression(first, context), self._coordinates(call.arguments[1:]), span=call.span)
         members = self.set(first, context)
         self._arities.require_single(members, first.span, name)
         return Subsets(members, 2 if name == "pairs" else sets.subset_size(call.arguments[1]), span=call.span)

@@ -47,9 +47,7 @@ SET = _structural("A set")
 LOOP = _structural("A loop")
 CONDITION = _structural("A condition")
 VARIABLE_INDEX = _structural("An index of a variable")
-INDEX = Place(
-    ("random", "input", "index"), "An index may use only indices, constants and discrete variables."
-)
+INDEX = Place(("random", "input", "index"), "An index may use only indices, constants and discrete variables.")
 CONST = Place(("array", "index"), "A const may use only numbers and other consts.")
 START = Place(("array", "index"), "A starting value may use only numbers and consts.")
 ITEM = Place(("array",), "An array may hold only numbers and consts. For learned entries, index a param.")
@@ -170,9 +168,7 @@ class Roles:
         operator = node.operator if isinstance(node, Operation) else "in"
         if "param" not in uses or "param" not in place.allowed or operator in ("+", "-", "neg"):
             return uses
-        params = {
-            i: user.name for i, each in enumerate(operands) if isinstance(user := each.get("param"), Ref)
-        }
+        params = {i: user.name for i, each in enumerate(operands) if isinstance(user := each.get("param"), Ref)}
         if operator == "*":
             if len(params) == 1:
                 return uses

@@ -45,9 +45,7 @@ def listed(braces: written.Braces) -> Listed:
 def letters(term: written.Term, span: Span) -> Listed:
     if not (isinstance(term, Constant) and isinstance(term.value, str) and term.value):
         raise Mistake(term.span, 'letters takes its labels in quotes, as in letters("ACGT").')
-    elements = (
-        written.Element((Constant(letter),), span=_letter(term, i)) for i, letter in enumerate(term.value)
-    )
+    elements = (written.Element((Constant(letter),), span=_letter(term, i)) for i, letter in enumerate(term.value))
     return listed(written.Braces(tuple(elements), span=span))
 
 

@@ -4,9 +4,11 @@ from mrfdsl.learners.contrastive import CD, MCMC, PCD, Contrastive
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.moment_matching import MomentMatching
 from mrfdsl.learners.nce import NCE
-from mrfdsl.learners.problem import Learner, Loss, Problem, Step, option
+from mrfdsl.learners.problem import Learner, Problem, Step, option
 from mrfdsl.learners.pseudolikelihood import Pseudolikelihood
 from mrfdsl.learners.score_matching import ScoreMatching
+from mrfdsl.learners.stochastic import Stochastic
+from mrfdsl.learners.sums import Loss
 
 __all__ = [
     "CD",
@@ -22,5 +24,6 @@ __all__ = [
     "Pseudolikelihood",
     "ScoreMatching",
     "Step",
+    "Stochastic",
     "option",
 ]

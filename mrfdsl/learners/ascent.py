@@ -8,17 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from mrfdsl.family.structure import Batch
-from mrfdsl.kernels.adam import advance
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.vectors import dot
-from mrfdsl.learners.geometry import (
-    MOST_WHITENED,
-    Biases,
-    Centred,
-    Geometry,
-    Rates,
-    Whitened,
-    rough_information,
-)
+from mrfdsl.learners.geometry import MOST_WHITENED, Biases, Centred, Geometry, Rates, Whitened, rough_information, units
 from mrfdsl.learners.problem import Problem
 
 Memory = dict[str, np.ndarray]
@@ -61,6 +53,7 @@ class Plain:
     def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
         self.problem.penalty.add_ridge_gradient(theta, theta, -self.rate / self.problem.total)
         gradient.add_to(theta, self.rate)
+        self.problem.penalty.shrink(theta, self.rate / self.problem.total)
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,23 +72,21 @@ class Adam:
     @staticmethod
     def of(problem: Problem, rate: float | None, updates: int) -> Adam:
         batch = problem.batches[0]
-        if problem.size <= MOST_WHITENED and not problem.has_hidden:
+        if problem.size <= MOST_WHITENED and not problem.has_hidden and not problem.penalty.sparse:
             # A parameter that many variables share is measured by its effect on one of them.
             examples = max(problem.total, problem.cells / max(problem.size, 1))
             information = rough_information(problem) + np.diag(problem.penalty.curvature(problem.size))
-            return Adam(
-                problem, rate or 0.02, updates, Whitened.of(information / examples), (slice(0, problem.size),)
-            )
+            return Adam(problem, rate or 0.02, updates, Whitened.of(information / examples), (slice(0, problem.size),))
         rates = Rates.of(batch)
-        centred = Centred(Biases(batch.structure), np.concatenate([rates.shares, rates.means]))
+        usable = np.ones(problem.size, bool)
+        for charge in problem.penalty.sparse:
+            usable[charge.span] = False
+        scale: np.ndarray | None = units(problem).astype(problem.precision) if problem.has_reals else None
+        centred = Centred(Biases(batch.structure, usable), np.concatenate([rates.shares, rates.means]), scale)
         # Steps in all of a variable's weights add up in its field.
         degree = problem.size * problem.total / problem.cells
         return Adam(
-            problem,
-            rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)),
-            updates,
-            centred,
-            problem.arrays,
+            problem, rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)), updates, centred, problem.arrays
         )
 
     def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
@@ -104,16 +95,25 @@ class Adam:
         if "momentum" not in memory:
             memory["momentum"] = np.zeros_like(step)
             memory["squares"] = np.array([dot(step[array], step[array]) for array in self.arrays])
-        rate, squares = (
-            self.rate * (1 - update / self.updates) / (1 - _MOMENTUM ** (update + 1)),
-            memory["squares"],
-        )
+        rate = self.rate * (1 - update / self.updates) / (1 - _MOMENTUM ** (update + 1))
+        squares, penalty = memory["squares"], self.problem.penalty
+        sizes = np.zeros_like(step) if penalty.sparse else None
         for k, array in enumerate(self.arrays):
             size = array.stop - array.start
             scale = rate / np.sqrt(squares[k] / max(size, 1) + 1e-12)
-            found = advance(size)(step[array], memory["momentum"][array], _MOMENTUM, scale)
+            found = vectorised("steps").advance(step[array], memory["momentum"][array], _MOMENTUM, scale)
             squares[k] += (found - squares[k]) * max(1 - _SECOND_MOMENT, 1 / (update + 1))
-        theta += geometry.apply(step)
+            if sizes is not None:
+                sizes[array] = scale / self.problem.total
+        if sizes is None:
+            theta += geometry.apply(step)
+            return
+        # The proximal step comes before the centring, so that the biases make up only for what really moves.
+        unit = 1 if not isinstance(geometry, Centred) or geometry.scale is None else geometry.scale
+        shrunk = theta + step * unit
+        penalty.shrink(shrunk, sizes * unit**2)
+        theta += geometry.apply((shrunk - theta) / unit)
+        theta[(shrunk == 0) & penalty.touches(len(theta))] = 0
 
     def _following(self, gradient: Gradient, memory: Memory) -> Geometry:
         """The geometry, centred on the running means of the hidden variables in the data."""

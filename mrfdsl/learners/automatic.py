@@ -16,9 +16,7 @@ _HIDDEN_SHARE = 0.1  # restarts and slow convergence need many more gradients
 
 def choose(problem: Problem) -> tuple[str, str]:
     """The name of a learner, and why."""
-    variables = (
-        sum(batch.structure.layout.variables for batch in problem.batches) if problem.conditional else 0
-    )
+    variables = sum(batch.structure.layout.variables for batch in problem.batches) if problem.conditional else 0
     budget = (EXACT_BUDGET + EXACT_BUDGET_PER_CELL * variables) * (_HIDDEN_SHARE if problem.has_hidden else 1)
     cost = exact_cost(problem, budget)
     if np.isfinite(cost):

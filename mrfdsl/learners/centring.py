@@ -42,9 +42,7 @@ class Shift:
             return None
         rng = Key(0).generator()
         trial = Shift(biases, (rates.means[:, None] != 0) * rng.uniform(1, 2, (len(rates.means), 1)))
-        return (
-            Shift(biases, rates.means[:, None]) if trial._holds(rng.standard_normal(problem.size)) else None
-        )
+        return Shift(biases, rates.means[:, None]) if trial._holds(rng.standard_normal(problem.size)) else None
 
     def _holds(self, theta: np.ndarray) -> bool:
         """Whether scores at a few random states change by a constant, and by nothing else."""
@@ -60,14 +58,12 @@ class Shift:
         return State(state.codes, state.reals - self.means)
 
     def problem(self, problem: Problem) -> Problem:
-        return replace(problem, batches=tuple(replace(b, state=self.state(b.state)) for b in problem.batches))
+        return replace(problem, batches=tuple(b.changed(self.state) for b in problem.batches))
 
     def moved(self, theta: np.ndarray, sign: int) -> np.ndarray:
         """θ for the shifted values or, with a `sign` of −1, back from them."""
         structure, theta = self.biases.structure, theta.astype(float)
-        ends = State(
-            np.zeros((structure.layout.discrete, 2), structure.layout.code_type), self.means * [0, sign]
-        )
+        ends = State(np.zeros((structure.layout.discrete, 2), structure.layout.code_type), self.means * [0, sign])
         field = structure.at(theta).field(ends, blocks=[b for b in structure.blocks if b.map.finite])
         self.biases.add(field[:, 1] - field[:, 0], theta)
         return theta
@@ -81,9 +77,7 @@ class Shift:
         if "log_z" in details:
             there = State(np.zeros((structure.layout.discrete, 1), structure.layout.code_type), self.means)
             soft = [block for block in structure.blocks if block.map.finite]
-            gap = structure.at(theta).score(there, soft) - structure.at(step.theta).score(
-                self.state(there), soft
-            )
+            gap = structure.at(theta).score(there, soft) - structure.at(step.theta).score(self.state(there), soft)
             details = {**details, "log_z": details["log_z"] + gap.item()}
         return replace(step, theta=theta, details=details)
 

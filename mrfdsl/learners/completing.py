@@ -13,6 +13,7 @@ from mrfdsl.learners.centring import centred
 from mrfdsl.learners.chains import dispersed, require_mobility
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.problem import Problem, Step, by_completeness, option, repeated
+from mrfdsl.resources import require_memory
 
 _COMPLETED_LANES = 40_000  # in all, by default
 _SWEEPS = 10  # between one round's completions and the next
@@ -47,6 +48,8 @@ class Completing(Deterministic):
         complete, incomplete = [whole for whole, _ in halves if whole], [rest for _, rest in halves if rest]
         lanes = sum(batch.weight.size for batch in incomplete)
         copies = self.completions or int(np.clip(_COMPLETED_LANES // max(lanes, 1), 2, 10))
+        cells = sum(batch.lanes * batch.structure.layout.variables for batch in incomplete)
+        require_memory(3 * copies * cells, "Completing the examples", "Use --learner pcd or --drop-incomplete")
         givens = [batch.state.repeat(copies) for batch in incomplete]
         states = [
             dispersed(b.structure.at(step.theta), given, problem.key)

@@ -18,6 +18,7 @@ from mrfdsl.learners.minibatches import minibatches
 from mrfdsl.learners.phases import Phases
 from mrfdsl.learners.problem import Problem, option
 from mrfdsl.learners.stochastic import Stochastic
+from mrfdsl.learners.sums import over_lanes
 
 _CHAINS_OF_A_PART = 4  # where every example has chains of its own
 
@@ -34,23 +35,23 @@ class Contrastive(Stochastic):
     )
 
     @abstractmethod
-    def origin(
-        self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key
-    ) -> State:
+    def origin(self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key) -> State:
         """Where the chains start. `last` is where they stood after the previous update."""
 
-    def gradients(
-        self, problem: Problem, theta: np.ndarray, memory: Memory, start: int
-    ) -> Iterator[Gradient]:
+    def _moments(self, problem: Problem) -> np.ndarray | None:
+        """Minibatches would see little of a huge table, so complete data in chunks is read once for its statistics."""
+        if not problem.streamed or not problem.complete or problem.conditional or isinstance(self, CD):
+            return problem.statistics
+        counts = over_lanes(problem.batches, lambda part, _: (0.0, part.structure.statistics(part.state, part.weight)))
+        return counts(np.zeros(problem.size))[1] / problem.total
+
+    def gradients(self, problem: Problem, theta: np.ndarray, memory: Memory, start: int) -> Iterator[Gradient]:
         require_mobility(problem, self.name)
         chains = self.chains or (_CHAINS_OF_A_PART if problem.conditional else self.batch_size)
-        phases = [Phases(problem, number, self.positive, chains) for number in range(len(problem.batches))]
+        moments = self._moments(problem)
+        phases = [Phases(problem, k, self.positive, chains, moments) for k in range(len(problem.batches))]
         for update, (number, batch) in enumerate(minibatches(problem, self.batch_size, start), start):
-            potentials, key, own = (
-                batch.structure.at(theta),
-                problem.key / update,
-                number * problem.conditional,
-            )
+            potentials, key, own = (batch.structure.at(theta), problem.key / update, number * problem.conditional)
             codes, reals = f"codes {own}", f"reals {own}"
             last = State(memory[codes], memory[reals]) if codes in memory else None
             origin = self.origin(phases[number], potentials, batch.state, last, key)
@@ -66,9 +67,7 @@ class MCMC(Contrastive):
     name: ClassVar[str] = "mcmc"
     k: int = option(50, "Gibbs sweeps for each update")
 
-    def origin(
-        self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key
-    ) -> State:
+    def origin(self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key) -> State:
         return dispersed(potentials, potentials.layout.blank(phases.chains), key / "origin")
 
 
@@ -78,12 +77,8 @@ class CD(Contrastive):
 
     name: ClassVar[str] = "cd"
 
-    def origin(
-        self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key
-    ) -> State:
-        return phases.from_data(
-            potentials, data, key, each_once=not (self.chains or phases.problem.conditional)
-        )
+    def origin(self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key) -> State:
+        return phases.from_data(potentials, data, key, each_once=not (self.chains or phases.problem.conditional))
 
 
 @dataclass(frozen=True)
@@ -92,7 +87,5 @@ class PCD(Contrastive):
 
     name: ClassVar[str] = "pcd"
 
-    def origin(
-        self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key
-    ) -> State:
+    def origin(self, phases: Phases, potentials: Potentials, data: State, last: State | None, key: Key) -> State:
         return last or phases.from_data(potentials, data, key)

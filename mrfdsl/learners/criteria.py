@@ -14,11 +14,12 @@ from mrfdsl.family.penalty import Charge, Penalty
 from mrfdsl.family.structure import Structure
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.moment_matching import MomentMatching
-from mrfdsl.learners.problem import Loss, Problem, Step
+from mrfdsl.learners.problem import Problem, Step
 from mrfdsl.learners.pseudolikelihood import Pseudolikelihood, has_plain_conditionals
 from mrfdsl.learners.resampling import Refit, folds
+from mrfdsl.learners.sums import Loss
 from mrfdsl.learners.validation import held_out_score
-from mrfdsl.resources import parallel_map
+from mrfdsl.resources import spread
 
 GAMMA = 0.25
 _TAMING = 0.5  # the ridge that keeps an "unpenalised" estimate finite: a standard normal prior
@@ -58,9 +59,7 @@ class EBIC:
     learner: Deterministic
     problem: Problem
     start: np.ndarray
-    dimensions: Callable[
-        [slice, np.ndarray], np.ndarray
-    ]  # d_g of the groups that begin there in that stretch
+    dimensions: Callable[[slice, np.ndarray], np.ndarray]  # d_g of the groups that begin there in that stretch
 
     @property
     def jump(self) -> float:
@@ -83,9 +82,7 @@ class EBIC:
         floors, cost = np.zeros(len(curvature)), self._counted * self.jump * share
         for charge, dimensions in self._charges:
             sizes = np.diff(group_starts(charge), append=charge.span.stop - charge.span.start)
-            floors[charge.span] = np.repeat(np.broadcast_to(dimensions == 1, len(sizes)), sizes) * (
-                charge.kind != "l2"
-            )
+            floors[charge.span] = np.repeat(np.broadcast_to(dimensions == 1, len(sizes)), sizes) * (charge.kind != "l2")
         return floors * cost / (strength + np.sqrt(strength**2 + curvature * cost))
 
     def freedom(self, theta: np.ndarray) -> float:
@@ -103,10 +100,7 @@ class EBIC:
         """For each parameter, the automatic charge with the finest zeros."""
         finest = sorted(self.problem.penalty.automatic, key=lambda c: ("l2", "group_l1", "l1").index(c.kind))
         return [
-            (
-                charge,
-                np.ones(1) if charge.kind == "l1" else self.dimensions(charge.span, group_starts(charge)),
-            )
+            (charge, np.ones(1) if charge.kind == "l1" else self.dimensions(charge.span, group_starts(charge)))
             for charge in {charge.span.start: charge for charge in finest}.values()
         ]
 
@@ -130,8 +124,7 @@ class EBIC:
         if self.problem.complete and has_plain_conditionals(self.problem):
             return Pseudolikelihood().loss(self.problem)
         raise OptionError(
-            f"EBIC needs a likelihood, and {self.learner.name} has none for this model and data. "
-            "Use --select cv."
+            f"EBIC needs a likelihood, and {self.learner.name} has none for this model and data. Use --select cv."
         )
 
 
@@ -176,9 +169,7 @@ class CrossValidation:
 
     def __call__(self, penalty: Penalty, step: Step) -> float:
         tasks = [Refit(self.learner, replace(rest, penalty=penalty), step.theta) for rest, _ in self.folds]
-        ends = [end for end in parallel_map(Refit.run, tasks) if end]
+        ends = [end for end in spread(Refit.run, tasks) if end]
         if len(ends) < len(tasks):
-            raise FitError(
-                "A fold of the cross-validation could not be fitted. Use --select ebic or --validate."
-            )
+            raise FitError("A fold of the cross-validation could not be fitted. Use --select ebic or --validate.")
         return sum(score(penalty, end) for (_, score), end in zip(self.folds, ends, strict=True))

@@ -22,7 +22,8 @@ from mrfdsl.learners.chains import dispersed
 from mrfdsl.learners.deterministic import Deterministic
 from mrfdsl.learners.geometry import Rates, information, plausible
 from mrfdsl.learners.moment_matching import MomentMatching
-from mrfdsl.learners.problem import Loss, Problem, Step, by_completeness, repeated
+from mrfdsl.learners.problem import Problem, Step, by_completeness, repeated
+from mrfdsl.learners.sums import Loss
 from mrfdsl.resources import parallel_map
 
 _STEP = 2e-6
@@ -64,13 +65,9 @@ class Optimum:
         if not (shift := Shift.of(problem)):
             return Optimum(learner, problem, theta, sparse.eye_array(len(theta), format="csr"))
         origin = shift.moved(0 * theta, -1)
-        outward = sparse.csr_array(
-            np.transpose([shift.moved(unit, -1) - origin for unit in np.eye(len(theta))])
-        )
+        outward = sparse.csr_array(np.transpose([shift.moved(unit, -1) - origin for unit in np.eye(len(theta))]))
         rows = problem.unmerged and shift.problem(problem.units()[0]).batches
-        return Optimum(
-            learner, replace(shift.problem(problem), unmerged=rows), shift.moved(theta, 1), outward
-        )
+        return Optimum(learner, replace(shift.problem(problem), unmerged=rows), shift.moved(theta, 1), outward)
 
     @cached_property
     def completed(self) -> tuple[Problem, list[int]]:
@@ -110,9 +107,7 @@ class Optimum:
         unbounded, undetermined = self._classified(basis @ vectors[:, ~firm], ridge > 0, scale)
         return Curvature(finite, unbounded, undetermined, redundant, scale)
 
-    def _classified(
-        self, flat: np.ndarray, ridged: np.ndarray, scale: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def _classified(self, flat: np.ndarray, ridged: np.ndarray, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flat directions that the complete data's probabilities have stopped feeling, and the others."""
         if not flat.size:
             return flat, flat
@@ -169,7 +164,7 @@ def _reference(problem: Problem, number: int) -> np.ndarray:
 def constant_features(problem: Problem) -> np.ndarray:
     """Unpenalised features that are always 0, or always 1: a part of what `Curvature` finds, at any size."""
     batch = problem.batches[0]
-    if problem.conditional or problem.statistics is not None or not batch.state.complete:
+    if problem.conditional or problem.streamed or problem.statistics is not None or not batch.complete:
         return np.zeros(problem.size, bool)
     structure, layout = batch.structure, batch.structure.layout
     weight = (batch.weight > 0) * (1 + Key(0).generator().random(batch.weight.shape))

@@ -12,8 +12,9 @@ import numpy as np
 
 from mrfdsl.learners import lbfgs, proximal
 from mrfdsl.learners.geometry import geometry
-from mrfdsl.learners.problem import Loss, Problem, Step, Terms, option
+from mrfdsl.learners.problem import Problem, Step, Terms, option
 from mrfdsl.learners.starts import independent, shaken
+from mrfdsl.learners.sums import Loss
 
 _TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
 _SETTLING = 0.3  # of the tolerance: the last few entries reach zero slowly
@@ -51,9 +52,7 @@ class Deterministic(ABC):
     def begin(self, problem: Problem, start: Step) -> Step:
         if start.iteration:
             return start
-        return replace(
-            start, theta=independent(problem, shaken(problem, start.theta, problem.key / "start", 1.0))
-        )
+        return replace(start, theta=independent(problem, shaken(problem, start.theta, problem.key / "start", 1.0)))
 
     def descend(self, problem: Problem, loss: Loss, start: Step) -> Iterator[Step]:
         dtype, penalty = np.float64 if problem.has_reals else problem.precision, problem.penalty
@@ -86,6 +85,4 @@ class Deterministic(ABC):
                 yield replace(step, reason=f"it reached max_iter = {self.max_iter}")
                 return
             yield step
-        yield replace(
-            step, converged=min(recent) <= _STALLED * tol, reason="no step lowers the objective any further"
-        )
+        yield replace(step, converged=min(recent) <= _STALLED * tol, reason="no step lowers the objective any further")

@@ -92,16 +92,11 @@ def units(problem: Problem) -> np.ndarray:
     for block in batch.structure.blocks if problem.has_reals else ():
         if isinstance(block, Pairs):
             sides = block.left, block.right
-            sizes = [
-                np.square(s.dense(state, np.dtype(float))).mean(1) if s.real else np.ones(s.width)
-                for s in sides
-            ]
+            sizes = [np.square(s.dense(state, np.dtype(float))).mean(1) if s.real else np.ones(s.width) for s in sides]
             for total, (left, right) in ((squares, sizes), (counts, map(np.ones_like, sizes))):
                 block.map.multiply_transpose([left, 0 * right], left, right, total)
         elif block.gain:
-            size = np.square(np.nan_to_num(block.gain.at(state, block.gain.curve), posinf=0, neginf=0)).mean(
-                1
-            )
+            size = np.square(np.nan_to_num(block.gain.at(state, block.gain.curve), posinf=0, neginf=0)).mean(1)
             for total, values in ((squares, size), (counts, None)):
                 by_table = np.bincount(block.which, values, block.map.shape[0]).astype(float)
                 _squared(block.map).transpose(by_table[:, None].repeat(block.map.shape[1], 1), total)
@@ -151,9 +146,7 @@ class Biases:
             ]
         )
         used = np.flatnonzero(np.diff(effects.indptr))
-        low, high = (
-            ufunc.reduceat(owner[effects.indices], effects.indptr[used]) for ufunc in (np.minimum, np.maximum)
-        )
+        low, high = (ufunc.reduceat(owner[effects.indices], effects.indptr[used]) for ufunc in (np.minimum, np.maximum))
         own = (low == high) & (low >= 0) & (True if self.usable is None else self.usable[used])
         chosen, variable = used[own], low[own]
         # A constant added to all the levels of a variable changes nothing, so each effect is centred.
@@ -164,8 +157,7 @@ class Biases:
         effects = effects[:, chosen]
         effects = effects - members @ (sparse.diags_array(1 / layout.levels) @ (members.T @ effects))
         freedom = np.minimum(
-            np.bincount(variable, minlength=layout.variables),
-            np.append(layout.levels - 1, np.ones(layout.reals)),
+            np.bincount(variable, minlength=layout.variables), np.append(layout.levels - 1, np.ones(layout.reals))
         )
         spread = np.bincount(variable, (effects * effects).sum(0), layout.variables)
         inverse = sparse.csr_array(effects * (freedom / np.maximum(spread, 1e-300))[variable])
@@ -195,18 +187,14 @@ class Centred:
 
     def _blocks(self, dtype: np.dtype) -> list[tuple[Pairs, np.ndarray, np.ndarray]]:
         blocks = [block for block in self.biases.structure.blocks if isinstance(block, Pairs)]
-        return [
-            (b, b.left.read(self.means).astype(dtype), b.right.read(self.means).astype(dtype)) for b in blocks
-        ]
+        return [(b, b.left.read(self.means).astype(dtype), b.right.read(self.means).astype(dtype)) for b in blocks]
 
     def apply(self, step: np.ndarray) -> np.ndarray:
         step = step if self.scale is None else combine(np.multiply, step, self.scale, step)
         if blocks := self._blocks(step.dtype):
             shift = np.zeros(self.biases.structure.layout.rows)
             for block, left, right in blocks:
-                for side, pull in zip(
-                    (block.left, block.right), block.map.multiply(step, left, right), strict=True
-                ):
+                for side, pull in zip((block.left, block.right), block.map.multiply(step, left, right), strict=True):
                     side.add(-pull, shift)
             self.biases.add(shift, step)
         return step
@@ -246,8 +234,7 @@ def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.n
     for block in batch.structure.blocks:
         if isinstance(block, Pairs):
             left, right = (
-                side.variances(rates.shares, rates.variances).astype(dtype)
-                for side in (block.left, block.right)
+                side.variances(rates.shares, rates.variances).astype(dtype) for side in (block.left, block.right)
             )
             block.map.multiply_transpose([2 * problem.total * left, 0 * right], left, right, curvature)
             continue
@@ -304,18 +291,14 @@ def _gram(matrix: sparse.csr_array, weights: np.ndarray) -> np.ndarray:
 
 def rough_information(problem: Problem) -> np.ndarray:
     """`information` at independent variables, from a sample of the examples and a few random states."""
-    batch = problem.batches[len(problem.batches) // 2]
+    batch = problem.batches[len(problem.batches) // 2 * problem.conditional].loaded()
     layout, rates, key = batch.structure.layout, Rates.of(batch), Key(0) / "information"
-    lanes = max(
-        _SAMPLED_WORK // (layout.rows + sum(block.work for block in batch.structure.tabulated) + 1), 1
-    )
+    lanes = max(_SAMPLED_WORK // (layout.rows + sum(block.work for block in batch.structure.tabulated) + 1), 1)
     if batch.state.lanes > lanes:
         chosen = key.generator().choice(batch.state.lanes, lanes, p=batch.weight[0] / batch.total)
         batch = Batch(batch.structure, batch.state.take(chosen), np.ones((1, lanes)))
     extra = min(lanes // 4, batch.state.lanes + 4)
-    weight = np.hstack(
-        [batch.weight, np.repeat(batch.weight.sum(1, keepdims=True) / (100 * extra + 1), extra, 1)]
-    )
+    weight = np.hstack([batch.weight, np.repeat(batch.weight.sum(1, keepdims=True) / (100 * extra + 1), extra, 1)])
     sample = Batch(batch.structure, State.join([batch.state, layout.blank(extra)]), weight)
     sample = replace(sample, state=plausible(sample, rates, key))
     found = information(sample, rates.shares[:, None], rates.variances[:, None])

@@ -10,7 +10,7 @@ import numpy as np
 from mrfdsl.errors import FitError
 from mrfdsl.kernels.vectors import copied, dot, piecewise, scaled_sum
 from mrfdsl.learners.geometry import Geometry
-from mrfdsl.learners.problem import Loss
+from mrfdsl.learners.sums import Loss
 
 _DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
 _MOST_TRIALS = 30
@@ -69,9 +69,7 @@ class History:
             shares[row] = alphas[row] - beta
         used, direction = self.vectors[: 2 * len(self.order)], np.empty_like(gradient)
         weights = -shares[: len(used)].astype(gradient.dtype)
-        piecewise(
-            lambda p: np.subtract(weights @ used[:, p], own * gradient[p], out=direction[p]), len(gradient)
-        )
+        piecewise(lambda p: np.subtract(weights @ used[:, p], own * gradient[p], out=direction[p]), len(gradient))
         return direction
 
 
@@ -107,13 +105,7 @@ def evaluate(loss: Loss, geometry: Geometry, theta: np.ndarray) -> Point:
 
 
 def _search(
-    loss: Loss,
-    geometry: Geometry,
-    start: Point,
-    direction: np.ndarray,
-    slope: float,
-    length: float,
-    noise: float,
+    loss: Loss, geometry: Geometry, start: Point, direction: np.ndarray, slope: float, length: float, noise: float
 ) -> tuple[Point, float] | None:
     """A point along `direction` that is lower and, if it can be had, less steep; and how far along it is."""
     step, best, overshot = geometry.apply(copied(direction)), None, False
@@ -130,8 +122,6 @@ def _search(
         elif best:
             break
         else:
-            bottom = (
-                slope * length / (2 * (slope * length - rise)) if slope * length < rise < np.inf else 0.25
-            )
+            bottom = slope * length / (2 * (slope * length - rise)) if slope * length < rise < np.inf else 0.25
             length, overshot = length * min(max(bottom, 0.1), 0.5), True
     return best

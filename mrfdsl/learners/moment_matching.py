@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from hashlib import blake2b
 from typing import ClassVar
 
 import numpy as np
@@ -14,12 +15,17 @@ from mrfdsl.family.structure import Batch
 from mrfdsl.inference.engine import Engine, Want
 from mrfdsl.inference.exact import QUERY_BUDGET, Exact, exact_engine
 from mrfdsl.inference.gaussian import ImproperError
+from mrfdsl.inference.keys import Key
 from mrfdsl.inference.methods import Method, engine
 from mrfdsl.inference.propriety import require_proper
+from mrfdsl.inference.summation import Summation
 from mrfdsl.learners.centring import centred
 from mrfdsl.learners.deterministic import Deterministic
-from mrfdsl.learners.problem import Loss, Problem, Step, Terms, by_completeness, cut, option, summed
-from mrfdsl.resources import parallel_map
+from mrfdsl.learners.problem import Problem, Step, Terms, by_completeness, option
+from mrfdsl.learners.sums import Loss, over, over_lanes
+from mrfdsl.resources import parallel_map, spread
+
+_EXPLORED, _MOST_EXPLORED = 1e-4, 300  # the tolerance and the iterations of a restart
 
 
 @dataclass(frozen=True)
@@ -35,44 +41,27 @@ class MomentMatching(Deterministic):
     restarts: int = option(8, "random starts, for a model with hidden variables")
 
     def loss(self, problem: Problem) -> Loss:
-        complete, incomplete = _split(problem)
-        terms = [
-            partial(_log_z, self._engine(problem, self.engine, batch), batch, 1) for batch in _freed(problem)
-        ]
-        terms += [
-            partial(_log_z, self._engine(problem, self.positive, batch), batch, -1) for batch in incomplete
-        ]
-        counted = [
-            partial(_log_z, self._engine(problem, "exact", part), part, -1)
-            for batch in complete
-            for part in cut(batch)
-        ]
-        fixed, statistics = summed(counted)(np.zeros(problem.size))
+        (complete, incomplete), key = _split(problem), problem.key
+        free = over(_freed(problem), partial(_log_z_of, self.engine, key))
+        clamped = over(incomplete, partial(_log_z_of, self.positive, key))
+        # Of complete examples, log Z(known cells) is the score, which is linear in θ.
+        fixed, statistics = over_lanes(complete, _score)(np.zeros(problem.size))
         if problem.statistics is not None:
-            statistics = -problem.total * problem.statistics
-        rest = summed(terms)
+            statistics = problem.total * problem.statistics
 
         def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
-            value, gradient = rest(theta)
-            gradient += statistics
-            return value + fixed + float(statistics @ theta), gradient
+            value, gradient = free(theta)
+            if incomplete and value < np.inf:
+                known, slope = clamped(theta)
+                value, gradient = (value - known if known < np.inf else np.inf), gradient - slope
+            gradient -= statistics
+            return value - fixed - float(statistics @ theta), gradient
 
         return loss
 
-    def _engine(self, problem: Problem, name: str, batch: Batch) -> Engine:
-        if name != "exact":
-            return engine(batch, Method(name, problem.key / "engine"))
-        if found := _exact(batch, QUERY_BUDGET):
-            return found
-        raise LimitError(
-            "This model is too densely connected for exact moment matching. "
-            "Use --learner pseudolikelihood or pcd, "
-            "or an approximate engine such as --opt engine=bp."
-        )
-
     def terms(self, problem: Problem) -> Terms:
         def log_z(name: str, batch: Batch) -> Terms:
-            solver = self._engine(problem, name, batch)
+            solver = _engine(name, problem.key, batch)
             return lambda theta: np.asarray(solver.expect(batch.structure.at(theta), batch, Want.LOG_Z).log_z)
 
         pairs = [(log_z(self.engine, b.freed()), log_z(self.positive, b)) for b in problem.batches]
@@ -80,17 +69,20 @@ class MomentMatching(Deterministic):
 
     @centred
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
-        loss, best, least, done = self.loss(problem), start, np.inf, start.iteration
-        for attempt in range(self.restarts if problem.has_hidden and not done else 1):
-            begin = self.begin(replace(problem, key=problem.key / attempt), start)
-            for batch in problem.batches:
-                require_proper(batch.structure.at(begin.theta))
-            for step in self.descend(problem, loss, replace(begin, iteration=done)):
-                assert step.objective is not None
-                if step.objective <= least + 1e-9 * abs(least):
-                    best, least = step, step.objective
-                done = step.iteration
-                yield replace(best, iteration=done)
+        if problem.has_hidden and not start.iteration:
+            tries = [replace(problem, key=problem.key / attempt) for attempt in range(self.restarts)]
+            ends = spread(partial(self._explore, start), tries if not problem.streamed else tries[:1])
+            start = min(ends, key=lambda end: end.objective or 0)
+        begin = self.begin(problem, start)
+        for structure in {batch.structure for batch in problem.batches}:
+            require_proper(structure.at(begin.theta))
+        return self.descend(problem, self.loss(problem), begin)
+
+    def _explore(self, start: Step, problem: Problem) -> Step:
+        """Far enough from a random start to tell which optimum it leads to."""
+        scout = replace(self.roughly(_EXPLORED), max_iter=min(self.max_iter, _MOST_EXPLORED))
+        *_, end = scout.descend(problem, self.loss(problem), self.begin(problem, start))
+        return Step(end.theta, max(end.iteration, 1), end.objective)
 
 
 def exact_cost(problem: Problem, budget: float) -> float:
@@ -98,17 +90,14 @@ def exact_cost(problem: Problem, budget: float) -> float:
     batches = [*_freed(problem), *_split(problem)[1]]
     if _exact(batches[0], budget) is None:
         return np.inf
-    engines = parallel_map(lambda batch: _exact(batch, budget), batches)
-    cost = sum(
-        found.cost * batch.state.lanes if found else np.inf
-        for found, batch in zip(engines, batches, strict=True)
-    )
+    engines = parallel_map(lambda batch: _exact(batch.loaded(), budget), batches)
+    cost = sum(found.cost * batch.lanes if found else np.inf for found, batch in zip(engines, batches, strict=True))
     return cost if cost <= budget else np.inf
 
 
 def _exact(batch: Batch, budget: float) -> Exact | None:
     """The plan is kept with the structure, since choosing a learner has often made it already."""
-    key = exact_engine, batch.state.known.tobytes(), batch.state.lanes
+    key = exact_engine, blake2b(batch.state.known.data).digest(), batch.lanes
     return batch.structure.derived(key, lambda: exact_engine(batch, budget)) or (
         exact_engine(batch, budget) if budget >= QUERY_BUDGET else None
     )
@@ -125,11 +114,30 @@ def _split(problem: Problem) -> tuple[list[Batch], list[Batch]]:
     return [whole for whole, _ in halves if whole], [rest for _, rest in halves if rest]
 
 
-def _log_z(solver: Engine, batch: Batch, sign: int, theta: np.ndarray) -> tuple[float, np.ndarray]:
+def _engine(name: str, key: Key, batch: Batch) -> Engine:
+    if name != "exact":
+        return engine(batch, Method(name, key / "engine"))
+    if found := _exact(batch, QUERY_BUDGET):
+        return found
+    raise LimitError(
+        "This model is too densely connected for exact moment matching. Use --learner pseudolikelihood or pcd, "
+        "or an approximate engine such as --opt engine=bp."
+    )
+
+
+def _log_z_of(name: str, key: Key, batch: Batch) -> Loss:
+    return partial(_log_z, _engine(name, key, batch), batch)
+
+
+def _score(batch: Batch, theta: np.ndarray) -> tuple[float, np.ndarray]:
+    return _log_z(Summation.plan(batch), batch, theta)
+
+
+def _log_z(solver: Engine, batch: Batch, theta: np.ndarray) -> tuple[float, np.ndarray]:
     try:
         found = solver.expect(batch.structure.at(theta), batch, Want.LOG_Z | Want.STATISTICS)
     except ImproperError:
         return np.inf, np.zeros_like(theta)
     assert found.log_z is not None and found.statistics is not None
-    value = float((found.log_z * batch.weight).sum(where=batch.weight > 0))
-    return sign * value, found.statistics if sign > 0 else -found.statistics
+    with np.errstate(invalid="ignore"):
+        return float((found.log_z * batch.weight).sum(where=batch.weight > 0)), found.statistics

@@ -13,7 +13,8 @@ from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
 from mrfdsl.learners.completing import Completing
 from mrfdsl.learners.noise import Noise
-from mrfdsl.learners.problem import Loss, Problem, Step, Terms, cut, merged, option
+from mrfdsl.learners.problem import Problem, Step, Terms, merged, option
+from mrfdsl.learners.sums import Loss, cut
 from mrfdsl.resources import parallel_map, require_memory
 
 _LEAST_DRAWS, _MOST_DRAWS, _MOST_WORK = 50_000, 400_000, 2e8
@@ -33,9 +34,7 @@ class NCE(Completing):
         "fitted", "fitted (a Chow-Liu tree and a Gaussian), or independent variables at the data's own rates"
     )
     ratio: float = option(10.0, "the weight of the noise, as a multiple of the data's")
-    draws: int | None = option(
-        None, "samples of the noise (ratio times the examples, from 50,000 to 400,000)"
-    )
+    draws: int | None = option(None, "samples of the noise (ratio times the examples, from 50,000 to 400,000)")
 
     def check(self, problem: Problem) -> None:
         if problem.conditional:
@@ -44,23 +43,23 @@ class NCE(Completing):
                 "sizes. "
                 "Use --learner moment-matching, pseudolikelihood or score-matching."
             )
-        if not all(batch.state.complete for batch in problem.batches):
+        if problem.streamed:
+            raise OptionError(
+                "nce needs the data in memory, and it comes in chunks. Use --learner pseudolikelihood or pcd."
+            )
+        if not problem.complete:
             super().check(problem)
 
     def _contest(self, problem: Problem) -> _Contest:
         structure, batches = problem.batches[0].structure, problem.batches
-        data = Batch(
-            structure, State.join([b.state for b in batches]), np.hstack([b.weight for b in batches])
-        )
+        data = Batch(structure, State.join([b.state for b in batches]), np.hstack([b.weight for b in batches]))
         noise, wanted = (
             Noise.of(data, self.noise == "independent"),
             np.clip(self.ratio * data.total, _LEAST_DRAWS, _MOST_DRAWS),
         )
         count = self.draws or int(min(wanted, max(_MOST_WORK / structure.work, 2 * data.state.lanes)))
         require_memory(
-            count * (64 + structure.layout.discrete + 40 * structure.layout.reals),
-            "The noise",
-            "Lower --opt draws",
+            count * (64 + structure.layout.discrete + 40 * structure.layout.reals), "The noise", "Lower --opt draws"
         )
         drawn, each = noise.draw(count, (problem.key / "noise").generator()), self.ratio * data.total / count
         # A draw that the model forbids has the logit −∞, and adds nothing.
@@ -80,8 +79,7 @@ class NCE(Completing):
     def terms(self, problem: Problem) -> Terms:
         contest = self._contest(problem)
         return lambda theta: (
-            contest.losses(contest.logits(theta)[0])
-            * np.where(contest.real, 1, np.sqrt(contest.weight * contest.each))
+            contest.losses(contest.logits(theta)[0]) * np.where(contest.real, 1, np.sqrt(contest.weight * contest.each))
         )
 
     def fit_complete(self, problem: Problem, filled: Problem, start: Step) -> Iterator[Step]:
@@ -107,9 +105,7 @@ class _Contest:
         bracket.
         """
         potentials, total = self.parts[0].structure.at(theta), self.weight @ self.real
-        gains = (
-            np.hstack(parallel_map(lambda part: potentials.score(part.state)[0], self.parts)) - self.offsets
-        )
+        gains = np.hstack(parallel_map(lambda part: potentials.score(part.state)[0], self.parts)) - self.offsets
         low, high = gains.min() - 50, gains.max() + 50
         log_z = float(self.weight @ (gains * self.real) / total - np.log(total / (self.weight.sum() - total)))
         for _ in range(_MOST_NEWTON_STEPS):
@@ -118,9 +114,7 @@ class _Contest:
             if not abs(called - total) > 1e-12 * total:
                 break
             low, high = (log_z, high) if called > total else (low, log_z)
-            newton = log_z + np.log(called / total + 1e-300) * called / max(
-                called - self.weight @ chances**2, 1e-300
-            )
+            newton = log_z + np.log(called / total + 1e-300) * called / max(called - self.weight @ chances**2, 1e-300)
             if newton == log_z:
                 break
             log_z = float(newton if low < newton < high else (low + high) / 2)
@@ -132,9 +126,7 @@ class _Contest:
     def loss(self, theta: np.ndarray) -> tuple[float, np.ndarray]:
         logits, structure = self.logits(theta)[0], self.parts[0].structure
         pulls = (self.weight * (_logistic(logits) - self.real)).astype(theta.dtype)
-        pieces = zip(
-            self.parts, np.split(pulls, np.cumsum([p.state.lanes for p in self.parts])), strict=False
-        )
+        pieces = zip(self.parts, np.split(pulls, np.cumsum([p.state.lanes for p in self.parts])), strict=False)
         gradient = np.zeros_like(theta)
         for own in parallel_map(lambda piece: structure.statistics(piece[0].state, piece[1][None]), pieces):
             gradient += own

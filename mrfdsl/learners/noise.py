@@ -23,9 +23,7 @@ class Noise:
     """
 
     layout: Layout
-    links: list[
-        tuple[int, int, np.ndarray]
-    ]  # parents first: a variable, its parent, and p[parent's level, level]
+    links: list[tuple[int, int, np.ndarray]]  # parents first: a variable, its parent, and p[parent's level, level]
     means: np.ndarray  # [real variable, 1]
     effects: np.ndarray  # [real variable, column]
     scales: np.ndarray  # [real variable, 1]
@@ -51,9 +49,7 @@ class Noise:
         products /= 1 if independent else weight.sum() + 1
         effects = np.linalg.solve(products[:columns, :columns], products[:columns, columns:]).T
         root = np.linalg.cholesky(products[columns:, columns:] - effects @ products[:columns, columns:])
-        return Noise(
-            layout, _tree(layout, products[:columns, :columns], rates.shares), means, effects, scales, root
-        )
+        return Noise(layout, _tree(layout, products[:columns, :columns], rates.shares), means, effects, scales, root)
 
     def _shift(self, state: State) -> np.ndarray:
         shift = np.zeros((self.layout.reals, state.lanes))
@@ -72,9 +68,7 @@ class Noise:
 
     def log_density(self, state: State) -> np.ndarray:
         white = np.linalg.solve(self.root, (state.reals - self.means) / self.scales - self._shift(state))
-        total = (
-            -(white**2 + np.log(2 * np.pi)).sum(0) / 2 - np.log(np.diag(self.root) * self.scales[:, 0]).sum()
-        )
+        total = -(white**2 + np.log(2 * np.pi)).sum(0) / 2 - np.log(np.diag(self.root) * self.scales[:, 0]).sum()
         for variable, parent, table in self.links:
             total += np.log(table)[state.codes[parent], state.codes[variable]]
         return total
@@ -90,12 +84,8 @@ def _tree(layout: Layout, joint: np.ndarray, shares: np.ndarray) -> list[tuple[i
     from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
     first, columns = layout.offsets[:-1], [slice(*layout.offsets[v : v + 2]) for v in range(layout.discrete)]
-    mutual = np.add.reduceat(
-        np.add.reduceat(joint * np.log(joint / np.outer(shares, shares)), first), first, 1
-    )
-    order, parents = breadth_first_order(
-        minimum_spanning_tree(np.triu(mutual.max() + 1 - mutual, 1)), 0, False
-    )
+    mutual = np.add.reduceat(np.add.reduceat(joint * np.log(joint / np.outer(shares, shares)), first), first, 1)
+    order, parents = breadth_first_order(minimum_spanning_tree(np.triu(mutual.max() + 1 - mutual, 1)), 0, False)
     links = [(0, 0, np.tile(shares[columns[0]], (layout.levels[0], 1)))]
     for variable in order[1:].tolist():
         table = joint[columns[parents[variable]], columns[variable]]

@@ -114,9 +114,7 @@ class PenaltyPath:
 
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
         jump, name, resumed = self.criterion.jump, self.criterion.name, "strength" in start.memory
-        search, step = (
-            (Search.restored(start.memory), start) if resumed else (yield from self._grid(problem, start))
-        )
+        search, step = (Search.restored(start.memory), start) if resumed else (yield from self._grid(problem, start))
         automatic = Penalty(tuple(problem.penalty.automatic)).touches(problem.size)
         finished: dict[int, Step] = {}
         chosen, best, bar = -1, start, -np.inf
@@ -139,9 +137,7 @@ class PenaltyPath:
             "selected_by": name,
             "path": search.shown() | {"criterion_name": name},
         }
-        yield replace(
-            best, iteration=step.iteration, memory=search.memory(), details={**best.details, **details}
-        )
+        yield replace(best, iteration=step.iteration, memory=search.memory(), details={**best.details, **details})
 
     def _fit(
         self,
@@ -162,13 +158,9 @@ class PenaltyPath:
         elif guess is not None:
             begin = replace(begin, theta=guess, iteration=last.iteration + 1)
         learner = self.learner.roughly(tol) if tol else self.learner
-        return _quietly(
-            learner.steps(replace(problem, penalty=problem.penalty.chosen(strength)), begin), memory, done
-        )
+        return _quietly(learner.steps(replace(problem, penalty=problem.penalty.chosen(strength)), begin), memory, done)
 
-    def _pruned(
-        self, problem: Problem, best: Step, strength: float, score: float
-    ) -> Generator[Step, None, Step]:
+    def _pruned(self, problem: Problem, best: Step, strength: float, score: float) -> Generator[Step, None, Step]:
         """The fit without its slightest entries, if that lowers EBIC further.
 
         A strength that is weak enough not to shrink the true effects much lets in small false ones.
@@ -181,17 +173,13 @@ class PenaltyPath:
             if (theta == best.theta).all():
                 break
             begin = Step(theta, latest.iteration + 1, warm=best.warm)
-            latest = yield from _quietly(
-                self.learner.steps(replace(problem, penalty=penalty), begin), best.memory
-            )
+            latest = yield from _quietly(self.learner.steps(replace(problem, penalty=penalty), begin), best.memory)
             if (lower := criterion(penalty, latest)) < score:
                 pruned = int(np.count_nonzero(best.theta) - np.count_nonzero(theta))
                 return replace(
                     latest, details={**latest.details, "criterion": lower, "pruned": pruned, "floors": floors}
                 )
-        return replace(
-            best, iteration=latest.iteration, details={**best.details, "criterion": score, "pruned": 0}
-        )
+        return replace(best, iteration=latest.iteration, details={**best.details, "criterion": score, "pruned": 0})
 
     def _grid(self, problem: Problem, start: Step) -> Generator[Step, None, tuple[Search, Step]]:
         """It begins at the least strength that keeps every automatic parameter at zero, if any does."""
@@ -204,9 +192,7 @@ class PenaltyPath:
         return Search(max(top, 1e-9) * _CLEAR * np.geomspace(1, RANGE, GRID)), replace(step, warm=None)
 
 
-def _quietly(
-    steps: Iterator[Step], memory: Mapping[str, np.ndarray], done: int = 0
-) -> Generator[Step, None, Step]:
+def _quietly(steps: Iterator[Step], memory: Mapping[str, np.ndarray], done: int = 0) -> Generator[Step, None, Step]:
     """The steps of one fit, as steps of a path that has not ended. Returns the last as it was."""
     for step in steps:
         step = replace(step, iteration=step.iteration + done)

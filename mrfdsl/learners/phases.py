@@ -33,6 +33,7 @@ class Phases:
     number: int
     positive: str
     chains: int
+    moments: np.ndarray | None  # the mean of f(x) over all the data, to stand for every minibatch's
 
     @cached_property
     def _sweeper(self) -> Sweeper:
@@ -40,11 +41,11 @@ class Phases:
 
     @cached_property
     def _exact(self) -> Engine | None:
-        batch = self.problem.batches[self.number]
+        batch = self.problem.batches[self.number].loaded()
         if self.positive == "exact":
             return engine(batch, Method("exact"))
         cheap = _EXACT_WORK * batch.structure.work * batch.state.lanes
-        return exact_engine(batch, cheap) if self.positive == "auto" or batch.state.complete else None
+        return exact_engine(batch, cheap) if self.positive == "auto" or batch.complete else None
 
     @cached_property
     def _inexact(self) -> str:
@@ -58,9 +59,7 @@ class Phases:
         """The stage of a sweep that is just what the positive phase sums out in closed form, if there is one."""
         if not isinstance(self._exact, Summation) or self._exact.lists:
             return None
-        return next(
-            (k for k, stage in enumerate(self._sweeper.stages) if (stage == self._exact.summed).all()), None
-        )
+        return next((k for k, stage in enumerate(self._sweeper.stages) if (stage == self._exact.summed).all()), None)
 
     def from_data(self, potentials: Potentials, data: State, key: Key, each_once: bool = False) -> State:
         """Chains at the examples, with their unknown cells drawn from the model."""
@@ -85,7 +84,7 @@ class Phases:
         if self._closed_stage is not None:
             both, chains = self._together(potentials, data, chains, sweeps, key)
             return Gradient(Batch(structure, both, weight), examples=data.lanes), chains
-        chains, given = self._sweeper.run(potentials, chains, sweeps, key), self.problem.statistics
+        chains, given = self._sweeper.run(potentials, chains, sweeps, key), self.moments
         if given is None and isinstance(self._exact, Summation) and not self._exact.lists:
             data = self._exact.soften(potentials, data)
         elif given is None and self._exact is None and self._inexact == "mean-field":
@@ -110,6 +109,4 @@ class Phases:
         chains.codes[exact.summed[: len(chains.codes)]] = FREE
         both = exact.soften(potentials, State.join([data, chains]))
         assert both.soft is not None
-        return both, exact.drawn(
-            State(chains.codes, chains.reals, both.soft[:, data.lanes :]), key.generator()
-        )
+        return both, exact.drawn(State(chains.codes, chains.reals, both.soft[:, data.lanes :]), key.generator())

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -11,16 +11,11 @@ import numpy as np
 
 from mrfdsl.family.penalty import Penalty
 from mrfdsl.family.state import State
+from mrfdsl.family.stored import StoredBatch
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.keys import Key
-from mrfdsl.kernels.vectors import combine
-from mrfdsl.resources import parallel_map, spans, thread_count
 
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from θ to a summed loss and its gradient
 Terms = Callable[[np.ndarray], np.ndarray]  # from θ to the unweighted loss of each example
-
-_CACHED_CELLS, _MOST_CELLS = 1 << 18, 1 << 25  # of a field
-_TASK = 2_000_000  # operations that are worth handing to a thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +29,8 @@ class Problem:
     key: Key
     conditional: bool = False  # whether each example has its own Z
     statistics: np.ndarray | None = None  # the mean of f(x), where that is given in place of examples
-    unmerged: tuple[Batch, ...] | None = (
-        None  # row by row, where weights are fractional and so are not counts
-    )
+    unmerged: tuple[Batch, ...] | None = None  # row by row, where weights are fractional and so are not counts
+    streamed: bool = False  # whether the batches after the first are stored elsewhere
 
     @property
     def size(self) -> int:
@@ -50,10 +44,9 @@ class Problem:
     @cached_property
     def cells(self) -> float:
         """The sum of the weights of all the variables of all the examples."""
-        return sum(
-            float(b.weight.sum(1) @ np.bincount(b.structure.layout.part, minlength=len(b.weight)))
-            for b in self.batches
-        )
+        if not self.conditional:
+            return self.total * self.batches[0].structure.layout.variables
+        return sum(float(batch.weight[batch.structure.layout.part].sum()) for batch in self.batches)
 
     @cached_property
     def has_hidden(self) -> bool:
@@ -69,7 +62,7 @@ class Problem:
 
     @property
     def complete(self) -> bool:
-        return all(batch.state.complete for batch in self.batches)
+        return all(batch.complete for batch in self.batches)
 
     @property
     def weights(self) -> np.ndarray:
@@ -86,9 +79,7 @@ class Problem:
     def reweighted(self, weights: np.ndarray) -> Problem:
         """With other `weights`, and so with the same levels and parameters. The states are shared."""
         pieces = np.split(weights, np.cumsum([batch.weight.size for batch in self.batches])[:-1])
-        batches = (
-            replace(b, weight=w.reshape(b.weight.shape)) for b, w in zip(self.batches, pieces, strict=True)
-        )
+        batches = (replace(b, weight=w.reshape(b.weight.shape)) for b, w in zip(self.batches, pieces, strict=True))
         return replace(self, batches=tuple(batches), unmerged=None)
 
     def pruned(self) -> Problem:
@@ -130,22 +121,6 @@ def option(default: Any, help: str) -> Any:
     return field(default=default, metadata={"help": help})
 
 
-def summed(losses: Sequence[Loss]) -> Loss:
-    """The sum of some losses, taken on the thread pool and added in their order."""
-
-    def total(theta: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = 0.0, None
-        for some in spans(len(losses), max(2 * thread_count(), 10**7 // (len(theta) + 1))):
-            for part, slope in parallel_map(lambda loss: loss(theta), losses[some]):
-                value, gradient = (
-                    value + part,
-                    slope if gradient is None else combine(np.add, gradient, slope, gradient),
-                )
-        return value, np.zeros_like(theta) if gradient is None else gradient
-
-    return total
-
-
 def merged(batch: Batch) -> Batch:
     """Equal examples as one, with their weights added."""
     state = batch.state
@@ -158,24 +133,12 @@ def merged(batch: Batch) -> Batch:
     return Batch(batch.structure, state.take(first), np.bincount(same, batch.weight[0])[None])
 
 
-def cut(batch: Batch) -> list[Batch]:
-    """Runs of lanes whose fields fit in the cache, unless the parameters are too many to go over so often."""
-    structure, rows = batch.structure, batch.structure.layout.rows + 1
-    cached = max(min(_CACHED_CELLS // rows, _TASK // structure.work), 32)
-    lanes = max(min(max(cached, 8 * structure.size // rows), _MOST_CELLS // rows), 1)
-    pieces = -(-batch.state.lanes // lanes)
-    return (
-        [batch]
-        if pieces == 1
-        else [batch.take(run) for run in spans(batch.state.lanes, -(-batch.state.lanes // pieces))]
-    )
-
-
 def by_completeness(batch: Batch) -> tuple[Batch | None, Batch | None]:
-    """The lanes with no unknown cell, and the others."""
-    whole = batch.state.known.all(0)
-    if whole.all() or not whole.any():
-        return (batch, None) if whole.all() else (None, batch)
+    """The lanes with no unknown cell, and the others. A stored batch stays whole."""
+    if batch.complete:
+        return batch, None
+    if isinstance(batch, StoredBatch) or not (whole := batch.state.known.all(0)).any():
+        return None, batch
     return batch.take(np.flatnonzero(whole)), batch.take(np.flatnonzero(~whole))
 
 

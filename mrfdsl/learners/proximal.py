@@ -10,7 +10,8 @@ import numpy as np
 from mrfdsl.family.penalty import Norms
 from mrfdsl.learners.geometry import MOST_WHITENED, Geometry, Whitened, rough_information, scaled
 from mrfdsl.learners.lbfgs import History, Point, evaluate, first_point
-from mrfdsl.learners.problem import Loss, Problem
+from mrfdsl.learners.problem import Problem
+from mrfdsl.learners.sums import Loss
 
 _DECREASE = 1e-4  # Armijo's condition
 _MOST_TRIALS = 30
@@ -66,9 +67,7 @@ class Model:
             history.record(step, 1 / length, 0 * change, change / length)
         if history.order:
             row, used = history.order[-1], 2 * len(history.order)
-            history.products[:used, row] = history.products[row, :used] = (
-                history.vectors[:used] @ history.vectors[row]
-            )
+            history.products[:used, row] = history.products[row, :used] = history.vectors[:used] @ history.vectors[row]
 
     def compact(self, kept: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """γ, the `kept` columns of V, and N in B = γ I − Vᵀ N⁻¹ V (Byrd, Nocedal and Schnabel)."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +13,8 @@ from mrfdsl.inference.conditionals import conditional_loss
 from mrfdsl.inference.scores import pseudo_log_likelihood
 from mrfdsl.inference.walks import bent_variables
 from mrfdsl.learners.completing import Completing
-from mrfdsl.learners.problem import Loss, Problem, Terms, cut, summed
+from mrfdsl.learners.problem import Problem, Terms
+from mrfdsl.learners.sums import Loss, over_lanes
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Pseudolikelihood(Completing):
             )
 
     def loss(self, problem: Problem) -> Loss:
-        return summed([partial(_loss, part) for batch in problem.batches for part in cut(batch)])
+        return over_lanes(problem.batches, _loss)
 
     def terms(self, problem: Problem) -> Terms:
         return lambda theta: (
@@ -52,6 +52,4 @@ def _loss(batch: Batch, theta: np.ndarray) -> tuple[float, np.ndarray]:
     structure = batch.structure
     field = structure.at(theta).field(batch.state)
     losses = conditional_loss(structure.layout, batch.state, field, batch.weight)
-    return float((losses * batch.weight).sum(where=batch.weight > 0)), structure.field_transpose(
-        batch.state, field
-    )
+    return float((losses * batch.weight).sum(where=batch.weight > 0)), structure.field_transpose(batch.state, field)

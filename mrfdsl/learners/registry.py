@@ -36,9 +36,7 @@ def kind_of(name: str) -> Any:
     for entry in entry_points(group=ENTRY_POINT, name=name):
         return entry.load()
     known = [AUTO, *names()]
-    raise OptionError(
-        f"There is no learner '{name}'. The learners are {listing(known)}.{suggestion(name, known)}"
-    )
+    raise OptionError(f"There is no learner '{name}'. The learners are {listing(known)}.{suggestion(name, known)}")
 
 
 def options_of(kind: Any) -> dict[str, Field]:
@@ -68,17 +66,14 @@ def create(name: str, options: Mapping[str, Any]) -> Learner:
     for key in options:
         if key not in known:
             raise OptionError(
-                f"The learner {name} has no option '{key}'. "
-                f"It has {listing(known) or 'none'}.{suggestion(key, known)}"
+                f"The learner {name} has no option '{key}'. It has {listing(known) or 'none'}.{suggestion(key, known)}"
             )
     return checked(kind(**{key: _converted(key, value, hints[key]) for key, value in options.items()}))
 
 
 def checked(learner: Any) -> Learner:
     if not isinstance(learner, Learner) or isinstance(learner, type):
-        raise OptionError(
-            "A learner is a name, or an object with a `name` and a `steps` method, such as PCD(k=5)."
-        )
+        raise OptionError("A learner is a name, or an object with a `name` and a `steps` method, such as PCD(k=5).")
     if type(learner) in _BUILT_IN.values():
         hints = get_type_hints(type(learner))
         for key in options_of(learner):
@@ -108,7 +103,5 @@ def _converted(key: str, value: Any, hint: Any) -> Any:
     except (TypeError, ValueError):
         number = np.nan
     if np.isnan(number) or (float not in kinds and not number.is_integer()):
-        raise OptionError(
-            f"The option {key} takes a {'' if float in kinds else 'whole '}number, not '{value}'."
-        )
+        raise OptionError(f"The option {key} takes a {'' if float in kinds else 'whole '}number, not '{value}'.")
     return number if float in kinds else int(number)

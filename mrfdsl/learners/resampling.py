@@ -39,9 +39,7 @@ class Refit:
             return None
         if self.floors is not None:
             penalty = self.problem.penalty.pinning(step.theta, self.floors)
-            return Refit(
-                self.learner, replace(self.problem, penalty=penalty), step.theta * (penalty.pinned == 0)
-            ).run()
+            return Refit(self.learner, replace(self.problem, penalty=penalty), step.theta * (penalty.pinned == 0)).run()
         return replace(step, memory={}, warm=None) if np.isfinite(step.theta).all() else None
 
 
@@ -60,10 +58,7 @@ def folds(problem: Problem, key: Key) -> list[tuple[Problem, Problem]]:
         held = rng.multivariate_hypergeometric(left, int(left.sum()) // (count - fold))
         left, rest = left - held, weights * (1 - held / whole)
         pairs.append(
-            (
-                rows.reweighted(rest * (problem.total / rest.sum())),
-                rows.reweighted(weights * held / whole).pruned(),
-            )
+            (rows.reweighted(rest * (problem.total / rest.sum())), rows.reweighted(weights * held / whole).pruned())
         )
     return pairs
 
@@ -73,10 +68,7 @@ def resampled(problem: Problem, count: int, key: Key) -> list[Problem]:
     rows, cases = problem.units()
     require_memory(8.0 * count * len(cases), f"{count:,} resamples", "Ask for fewer")
     each = rows.weights / np.where(cases > 0, cases, 1)
-    drawn = (
-        (key / number).generator().multinomial(round(cases.sum()), cases / cases.sum())
-        for number in range(count)
-    )
+    drawn = ((key / number).generator().multinomial(round(cases.sum()), cases / cases.sum()) for number in range(count))
     return [replace(rows.reweighted(each * times), key=key / "fit" / k) for k, times in enumerate(drawn)]
 
 
@@ -103,6 +95,4 @@ def simulated(problem: Problem, theta: np.ndarray, count: int, key: Key) -> tupl
 
 def _masked(state: State, known: np.ndarray) -> State:
     discrete = len(state.codes)
-    return State(
-        np.where(known[:discrete], state.codes, FREE), np.where(known[discrete:], state.reals, np.nan)
-    )
+    return State(np.where(known[:discrete], state.codes, FREE), np.where(known[discrete:], state.reals, np.nan))

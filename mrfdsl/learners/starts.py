@@ -70,9 +70,7 @@ def _confined(problem: Problem, theta: np.ndarray) -> np.ndarray:
             derivatives(layout, structure.at(theta).field(state, blocks=blocks))[0], posinf=0, neginf=0
         )
 
-    bending: list[Block] = [
-        b for b, gain in curved(structure) if gain.curve.reals == 1 and gain.curve.powers != (1,)
-    ]
+    bending: list[Block] = [b for b, gain in curved(structure) if gain.curve.reals == 1 and gain.curve.powers != (1,)]
     loose = (slopes(bending) * offsets).sum(1, keepdims=True) >= 0
     rows = slice(layout.columns * state.lanes, (layout.columns + layout.reals) * state.lanes)
     jacobian = replace(structure, blocks=tuple(bending)).jacobian(state)[rows]
@@ -87,9 +85,7 @@ def _confined(problem: Problem, theta: np.ndarray) -> np.ndarray:
     )
     _refuse_constants(problem, jacobian, (loose[:, 0] & constant).repeat(lanes))
     flat, field = ~slopes(bending).any(1), np.zeros((layout.rows, 1))
-    derivatives(layout, field)[0, :, 0] = flat * -np.sign(rates.means) / np.sqrt(
-        rates.variances
-    ) - slopes().mean(1)
+    derivatives(layout, field)[0, :, 0] = flat * -np.sign(rates.means) / np.sqrt(rates.variances) - slopes().mean(1)
     Biases(structure, unset).add(field[:, 0], theta)
     return theta
 
@@ -122,7 +118,9 @@ def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.n
     if not problem.has_hidden:
         return theta
     rng, touched, degree = key.generator(), np.zeros(len(theta)), 1
-    for batch, hidden in zip(problem.batches, problem.hidden, strict=True):
+    for batch, hidden in zip(
+        problem.batches if problem.conditional else problem.batches[:1], problem.hidden, strict=False
+    ):
         cliques = np.zeros(len(hidden))
         for block in batch.structure.blocks:
             near = hidden[block.members].any(1)

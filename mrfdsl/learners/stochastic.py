@@ -12,9 +12,10 @@ import numpy as np
 
 from mrfdsl.errors import FitError
 from mrfdsl.learners.ascent import Adam, Gradient, Memory, Plain
+from mrfdsl.learners.centring import centred
 from mrfdsl.learners.minibatches import updates_per_epoch
 from mrfdsl.learners.problem import Problem, Step, option
-from mrfdsl.learners.starts import independent, shaken
+from mrfdsl.learners.starts import independent, proper, shaken
 
 _CHECKED_EVERY = 32  # updates
 _DIVERGED = 1e15
@@ -33,9 +34,7 @@ class Stochastic(ABC):
     )
 
     @abstractmethod
-    def gradients(
-        self, problem: Problem, theta: np.ndarray, memory: Memory, start: int
-    ) -> Iterator[Gradient]:
+    def gradients(self, problem: Problem, theta: np.ndarray, memory: Memory, start: int) -> Iterator[Gradient]:
         """For each update from `start` on, at θ as it then stands: the gradient of the mean objective.
 
         Whatever lasts from one update to the next belongs in `memory`, which checkpoints save.
@@ -50,16 +49,15 @@ class Stochastic(ABC):
         epochs, fewest, most = (100, 12_000, 60_000) if problem.has_hidden else (20, 4000, 20_000)
         return self.max_iter or int(np.clip(epochs * per_epoch, fewest, most))
 
+    @centred
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:
         updates, theta, plain = self.updates(problem), start.theta, self.optimizer == "sgd"
         optimiser = (
-            Plain(problem, self.learning_rate or 0.05)
-            if plain
-            else Adam.of(problem, self.learning_rate, updates)
+            Plain(problem, self.learning_rate or 0.05) if plain else Adam.of(problem, self.learning_rate, updates)
         )
         if not start.iteration:
             theta = shaken(problem, theta, problem.key / "start", 0.3)
-            theta = theta if plain and not problem.has_reals else independent(problem, theta)
+            theta = (proper if plain else independent)(problem, theta)
         theta = theta.astype(problem.precision)
         memory = {name: array.copy() for name, array in start.memory.items()}
         gradients = self.gradients(problem, theta, memory, start.iteration)
@@ -74,11 +72,7 @@ class Stochastic(ABC):
         gap = sum(gradient.penalised(problem, theta) for gradient in islice(gradients, further)) / further
         reason = f"it made the {updates:,} planned updates"
         yield Step(
-            theta,
-            updates,
-            reason=reason,
-            planned=updates,
-            details={"moment_gap": _size(np.asarray(gap), updates)},
+            theta, updates, reason=reason, planned=updates, details={"moment_gap": _size(np.asarray(gap), updates)}
         )
 
 
@@ -87,7 +81,5 @@ def _size(values: np.ndarray, update: int) -> float:
     with np.errstate(all="ignore"):
         size = float(np.sqrt(values @ values / max(len(values), 1)))
     if not size < _DIVERGED:
-        raise FitError(
-            f"The fit diverged by update {update + 1:,}. Lower --opt learning_rate, or add an l2 penalty."
-        )
+        raise FitError(f"The fit diverged by update {update + 1:,}. Lower --opt learning_rate, or add an l2 penalty.")
     return size

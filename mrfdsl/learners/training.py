@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfdsl.errors import FitError
+from mrfdsl.errors import ClusterError, FitError
 from mrfdsl.learners.problem import Step
 
 _RECORDS = 200  # about how many entries of history a planned run leaves
@@ -51,25 +51,27 @@ def train(
         nonlocal best
         if history and history[-1]["iteration"] == step.iteration:
             history.pop()
-        entry = {
-            "iteration": step.iteration,
-            "objective": step.objective,
-            "gradient_norm": step.gradient_norm,
-        }
+        entry = {"iteration": step.iteration, "objective": step.objective, "gradient_norm": step.gradient_norm}
         if validate and validating:
             entry["validation"] = score = validate(step.theta)
             if all(score >= earlier.get("validation", -np.inf) for earlier in history):
                 best = step.theta.copy()
         history.append({**entry, "seconds": time.perf_counter() - began})
 
+    def saved_on_loss() -> Iterator[Step]:
+        try:
+            yield from steps
+        except ClusterError:
+            if checkpoint:
+                checkpoint(Run(step, history, best))
+            raise
+
     with _deferred_interrupt() as interrupted:
-        for step in steps:
+        for step in saved_on_loss():
             stride = max(step.planned // _VALIDATIONS, 1) if step.planned else 5
             measured = step.gradient_norm is not None or step.objective is not None
             spaced = (
-                not step.planned
-                or not history
-                or step.iteration - history[-1]["iteration"] >= step.planned // _RECORDS
+                not step.planned or not history or step.iteration - history[-1]["iteration"] >= step.planned // _RECORDS
             )
             if (validate and step.iteration % stride == 0) or (measured and spaced):
                 record(validating=step.iteration % stride == 0)
@@ -81,9 +83,7 @@ def train(
                 checkpoint(Run(step, history, best))
                 due = now + max(_SECONDS_BETWEEN_CHECKPOINTS, (time.perf_counter() - now) / _CHECKPOINT_SHARE)
     if not np.isfinite(step.theta).all():
-        raise FitError(
-            "The fit diverged: some parameters are not finite. Add an l2 penalty, or use another learner."
-        )
+        raise FitError("The fit diverged: some parameters are not finite. Add an l2 penalty, or use another learner.")
     record(validating=True)
     return Run(replace(step, memory={}), history, best, finished=True)
 

@@ -32,26 +32,21 @@ def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
         return lambda theta: -loss(theta)[0] / problem.total
     if not has_plain_conditionals(problem):
         raise OptionError(
-            "--validate needs an exact likelihood, or real variables that are Gaussian given the others. "
-            "Leave it out."
+            "--validate needs an exact likelihood, or real variables that are Gaussian given the others. Leave it out."
         )
     if all(batch.state.complete for batch in problem.batches):
         return lambda theta: (
-            sum(_weighted(b, pseudo_log_likelihood(b.structure.at(theta), b)) for b in problem.batches)
-            / problem.total
+            sum(_weighted(b, pseudo_log_likelihood(b.structure.at(theta), b)) for b in problem.batches) / problem.total
         )
     if problem.has_reals:
         raise OptionError(
-            "--validate needs complete examples in a model with real variables. "
-            "Use --drop-incomplete, or leave it out."
+            "--validate needs complete examples in a model with real variables. Use --drop-incomplete, or leave it out."
         )
     batches = [
-        batch.take(np.arange(0, batch.state.lanes, batch.state.lanes // _MOST_LANES + 1))
-        for batch in problem.batches
+        batch.take(np.arange(0, batch.state.lanes, batch.state.lanes // _MOST_LANES + 1)) for batch in problem.batches
     ]
     masks = [
-        (Key(0).generator().random(b.state.codes.shape) < max(_LEFT_OUT, 1 / len(b.state.codes)))
-        & (b.state.codes >= 0)
+        (Key(0).generator().random(b.state.codes.shape) < max(_LEFT_OUT, 1 / len(b.state.codes))) & (b.state.codes >= 0)
         for b in batches
     ]
     scale = (
@@ -59,9 +54,7 @@ def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
         / max(sum(mask.sum() for mask in masks), 1)
         / sum(b.total for b in batches)
     )
-    return lambda theta: (
-        scale * sum(_left_out(theta, batch, mask) for batch, mask in zip(batches, masks, strict=True))
-    )
+    return lambda theta: scale * sum(_left_out(theta, batch, mask) for batch, mask in zip(batches, masks, strict=True))
 
 
 def _weighted(batch: Batch, values: np.ndarray | None) -> float:

@@ -5,14 +5,11 @@ from typing import Any
 import numpy as np
 
 
-def accuracy(
-    truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights: np.ndarray
-) -> dict[str, Any]:
+def accuracy(truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
     """Accuracy by cell and by example, F1 by label, and F1 over whole spans if the labels are BIO tags."""
     numbers: dict[Any, int] = {}
     actual, guessed = (
-        np.array([numbers.setdefault(label, len(numbers)) for label in side.tolist()])
-        for side in (truth, guess)
+        np.array([numbers.setdefault(label, len(numbers)) for label in side.tolist()]) for side in (truth, guess)
     )
     weight, right = weights[example], actual == guessed
     hits, *totals = (
@@ -26,19 +23,14 @@ def accuracy(
         "example_accuracy": float(np.average(~wrong[present], weights=weights[present])),
         "f1": {label: _f1(hits[numbers[label]], sum(totals)[numbers[label]]) for label in labels},  # type: ignore[index]
     }
-    if all(
-        isinstance(label, str) and (label == "O" or label[:2] in ("B-", "I-") or label in "BI")
-        for label in labels
-    ):
+    if all(isinstance(label, str) and (label == "O" or label[:2] in ("B-", "I-") or label in "BI") for label in labels):
         wanted, found = (_spans(codes, list(numbers), example) for codes in (actual, guessed))
         sizes = [sum(weight[span[0]] for span in spans) for spans in (wanted & found, wanted, found)]
         report["span_f1"] = _f1(sizes[0], sizes[1] + sizes[2])
     return report
 
 
-def regression_error(
-    truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights: np.ndarray
-) -> dict[str, Any]:
+def regression_error(truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
     return {"rmse": float(np.sqrt(np.average((truth - guess) ** 2, weights=weights[example])))}
 
 
@@ -50,15 +42,10 @@ def _spans(codes: np.ndarray, labels: list[str], example: np.ndarray) -> set[tup
     """First cell, last cell and kind of each span. As in conlleval, an I that continues nothing begins one."""
     kinds = np.unique([label[2:] for label in labels], return_inverse=True)[1][codes]
     inside, begins = (
-        np.array(flags)[codes]
-        for flags in zip(*((label != "O", label[0] == "B") for label in labels), strict=True)
+        np.array(flags)[codes] for flags in zip(*((label != "O", label[0] == "B") for label in labels), strict=True)
     )
     continues = np.append(
-        False,
-        inside[1:] & inside[:-1] & ~begins[1:] & (kinds[1:] == kinds[:-1]) & (example[1:] == example[:-1]),
+        False, inside[1:] & inside[:-1] & ~begins[1:] & (kinds[1:] == kinds[:-1]) & (example[1:] == example[:-1])
     )
-    first, last = (
-        np.flatnonzero(inside & ~continues),
-        np.flatnonzero(inside & ~np.append(continues[1:], False)),
-    )
+    first, last = (np.flatnonzero(inside & ~continues), np.flatnonzero(inside & ~np.append(continues[1:], False)))
     return set(zip(first.tolist(), last.tolist(), kinds[first].tolist(), strict=True))

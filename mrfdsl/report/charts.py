@@ -28,9 +28,7 @@ def training(history: Sequence[Mapping[str, Any]], learner: str) -> Figure:
     curves = {key: points for key, points in curves.items() if points} or {"objective": []}
     figure = Picture(max(3.7 * len(curves), 5.5), 3.4)
     figure.suptitle(f"Training by {text(learner)}")
-    for axes, (key, points) in zip(
-        figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True
-    ):
+    for axes, (key, points) in zip(figure.subplots(1, len(curves), squeeze=False)[0], curves.items(), strict=True):
         steps, values = np.array(points, float).reshape(-1, 2).T
         _plain(axes).plot(steps, values, color=BLUE, marker="o" * (len(steps) < 40), markersize=3)
         axes.set(xlabel="iteration", ylabel=_CURVES[key])
@@ -69,9 +67,7 @@ def moments(columns: Mapping[str, np.ndarray]) -> Figure:
     if len(gaps) and gaps.max() > 1e-4 * extent(data):
         worst = gaps.argmax()
         axes.scatter(data[worst], model[worst], s=80, facecolors="none", edgecolors=RED)
-        axes.set_title(
-            f"largest gap: {gaps[worst]:.2g}, at {text(columns['name'][worst], 40)}", fontsize=9, color=RED
-        )
+        axes.set_title(f"largest gap: {gaps[worst]:.2g}, at {text(columns['name'][worst], 40)}", fontsize=9, color=RED)
     return figure
 
 

@@ -39,9 +39,7 @@ def _box(axes: Any, place: Any, label: str, kind: str, size: float) -> None:
         "edgecolor": GREY,
         "linestyle": "--" if kind == "hidden" else "-",
     }
-    axes.text(
-        *place, label, ha="center", va="center", size=size, color="white" if dark else "black", bbox=style
-    )
+    axes.text(*place, label, ha="center", va="center", size=size, color="white" if dark else "black", bbox=style)
 
 
 def factors(graph: nx.Graph) -> Figure:
@@ -49,20 +47,12 @@ def factors(graph: nx.Graph) -> Figure:
     side = float(np.clip(2.2 + 0.85 * len(graph) ** 0.5, 4, 9))
     figure, axes = _blank(side, 0.85 * side, "Factor graph")
     places = _untangled(graph)
-    axes.add_collection(
-        LineCollection([(places[a], places[b]) for a, b in graph.edges], colors="#aaaaaa", zorder=1)
-    )
+    axes.add_collection(LineCollection([(places[a], places[b]) for a, b in graph.edges], colors="#aaaaaa", zorder=1))
     for node, own in graph.nodes.items():
         if own["kind"] == "factor":
             axes.scatter(*places[node], marker="s", s=60, color=GREY)
         else:
-            _box(
-                axes,
-                places[node],
-                text(node, 20),
-                "hidden" if own["hidden"] else "var",
-                10 if side < 6 else 8,
-            )
+            _box(axes, places[node], text(node, 20), "hidden" if own["hidden"] else "var", 10 if side < 6 else 8)
     axes.set(xlim=(-1.3, 1.3), ylim=(-1.15, 1.15))
     return figure
 
@@ -107,21 +97,13 @@ def template(graph: nx.Graph, counts: Mapping[str, int]) -> Figure:
             count = f" × {counts[node]:,}" if counts.get(node, 1) != 1 else ""
             _box(axes, places[node], text(node, 20) + count, kinds[node], 10)
     for a, b, scope in graph.subgraph(places).edges(data="scope"):
-        axes.plot(
-            *zip(places[a], places[b], strict=True),
-            color=GREY if scope else "#bbbbbb",
-            linewidth=1 + scope / 2,
-        )
+        axes.plot(*zip(places[a], places[b], strict=True), color=GREY if scope else "#bbbbbb", linewidth=1 + scope / 2)
     axes.set(xlim=(-0.5, len(columns) - 0.5), ylim=(rows, -0.9))
     return figure
 
 
 def network(
-    names: Sequence[str],
-    pairs: np.ndarray,
-    strength: np.ndarray,
-    signed: np.ndarray,
-    grid: Sequence[int] | None,
+    names: Sequence[str], pairs: np.ndarray, strength: np.ndarray, signed: np.ndarray, grid: Sequence[int] | None
 ) -> Figure:
     """Edges, strongest first, as lines whose width is their size. Those that are not `signed` are grey."""
     count, total = len(names), len(pairs)
@@ -149,12 +131,8 @@ def network(
         steps = lines[:, 1] - lines[:, 0]
         wraps = (np.abs(steps) + 1 == grid[::-1]) & (np.abs(steps) > 1)
         lines[:, 1] = np.where(wraps, lines[:, 0] - np.sign(steps) / 2, lines[:, 1])
-    axes.add_collection(
-        LineCollection(lines, colors=colours[::-1], linewidths=0.3 + 5 * scale * size[::-1], zorder=1)
-    )
-    axes.scatter(
-        *places.T, s=10 + 80 * scale**2, color="white", edgecolors="black", linewidths=scale, zorder=2
-    )
+    axes.add_collection(LineCollection(lines, colors=colours[::-1], linewidths=0.3 + 5 * scale * size[::-1], zorder=1))
+    axes.scatter(*places.T, s=10 + 80 * scale**2, color="white", edgecolors="black", linewidths=scale, zorder=2)
     axes.set_aspect("equal", "datalim")
     keys = [(BLUE, "positive"), (RED, "negative"), (GREY, "size of a table")]
     handles = [Line2D([], [], color=keys[k][0], linewidth=3, label=keys[k][1]) for k in np.unique(kinds)]
@@ -187,9 +165,7 @@ def _ring(axes: Any, names: Sequence[str]) -> np.ndarray:
 def _springs(axes: Any, names: Sequence[str], pairs: np.ndarray, size: np.ndarray) -> np.ndarray:
     """Joined variables near each other, with labels on the best joined. The others have no place."""
     graph, places = nx.Graph(pairs.tolist()), np.full((len(names), 2), np.nan)
-    for node, place in nx.forceatlas2_layout(
-        graph, max_iter=150, strong_gravity=True, gravity=0.3, seed=0
-    ).items():
+    for node, place in nx.forceatlas2_layout(graph, max_iter=150, strong_gravity=True, gravity=0.3, seed=0).items():
         places[node] = place
     pull, taken = np.bincount(pairs.ravel(), size.repeat(2), len(names)), list[np.ndarray]()
     room = extent(places) * np.array([0.2, 0.06])
@@ -197,11 +173,7 @@ def _springs(axes: Any, names: Sequence[str], pairs: np.ndarray, size: np.ndarra
         if len(taken) < _MOST_HUBS and not any((abs(places[node] - other) < room).all() for other in taken):
             taken.append(places[node])
             backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
-            axes.annotate(
-                text(names[node], 14), places[node], (4, 4), textcoords="offset points", size=8, bbox=backing
-            )
+            axes.annotate(text(names[node], 14), places[node], (4, 4), textcoords="offset points", size=8, bbox=backing)
     if len(graph) < len(names):
-        axes.set_title(
-            f"{len(names) - len(graph):,} variables with none of these are left out", size=9, color=GREY
-        )
+        axes.set_title(f"{len(names) - len(graph):,} variables with none of these are left out", size=9, color=GREY)
     return places

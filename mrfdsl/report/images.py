@@ -44,17 +44,13 @@ class Matrix:
             interpolation="nearest" if max(values.shape) <= 800 else None,
             aspect="equal" if values.shape[0] == values.shape[1] else "auto",
         )
-        axes.figure.colorbar(
-            image, shrink=0.7, extend="neither" if shown_top == top else "both" if signed else "max"
-        )
+        axes.figure.colorbar(image, shrink=0.7, extend="neither" if shown_top == top else "both" if signed else "max")
         axes.set_title(title)
         label_axis(axes.yaxis, labels[0])
         label_axis(axes.xaxis, labels[1])
         for (row, column), value in np.ndenumerate(values) if max(values.shape) ** 2 <= _MOST_WRITTEN else ():
             colour = "white" if abs(value) > 0.6 * top else "black"
-            axes.text(
-                column, row, f"{value:.3g}" if value else "", color=colour, ha="center", va="center", size=8
-            )
+            axes.text(column, row, f"{value:.3g}" if value else "", color=colour, ha="center", va="center", size=8)
 
 
 @dataclass(frozen=True)
@@ -128,12 +124,7 @@ def raster(names: Sequence[str], labels: np.ndarray, real_names: Sequence[str], 
         ordered = len(levels) <= 2 or not isinstance(levels[-1], str)
         colours = colormaps["Blues" if ordered else "turbo"](np.linspace(0.08, 0.92, len(levels)))
         image = panels[0].imshow(
-            codes,
-            cmap=ListedColormap(colours),
-            vmin=-0.5,
-            vmax=len(levels) - 0.5,
-            aspect="auto",
-            interpolation="none",
+            codes, cmap=ListedColormap(colours), vmin=-0.5, vmax=len(levels) - 0.5, aspect="auto", interpolation="none"
         )
         label_axis(figure.colorbar(image, shrink=min(0.15 + 0.04 * len(levels), 1)).ax.yaxis, levels)
         label_axis(panels[0].xaxis, names)

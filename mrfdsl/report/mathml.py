@@ -24,16 +24,12 @@ class _Printer(MathMLPresentationPrinter):
     def _node(self, tag: str, *children: Any) -> Any:
         node = self.dom.createElement(tag)
         for child in children:
-            node.appendChild(
-                self.dom.createTextNode(html.escape(child, False)) if isinstance(child, str) else child
-            )
+            node.appendChild(self.dom.createTextNode(html.escape(child, False)) if isinstance(child, str) else child)
         return node
 
     def _row(self, *parts: Any) -> Any:
         """Expressions, and signs as text."""
-        return self._node(
-            "mrow", *(self._node("mo", p) if isinstance(p, str) else self._print(p) for p in parts)
-        )
+        return self._node("mrow", *(self._node("mo", p) if isinstance(p, str) else self._print(p) for p in parts))
 
     def _print_Symbol(self, symbol: Any, style: str = "plain") -> Any:
         return self._node("mi", symbol.name)
@@ -57,7 +53,3 @@ class _Printer(MathMLPresentationPrinter):
             for part in ((value,) if test is sympy.true else (value, "if", test, "else"))
         ]
         return self._row("(", *parts, ")")
-
-    def _print_ComplexInfinity(self, _: Any) -> Any:
-        """What SymPy makes of log 0."""
-        return self._row(-sympy.oo)

@@ -11,10 +11,8 @@ _LOG_EVERY = 10.0  # seconds between lines, where there is no terminal to draw o
 
 
 @contextmanager
-def progress_bar(
-    title: str, wanted: bool | None
-) -> Iterator[Callable[[int, int | None, float | None], None]]:
-    """Gives a function of the iteration, the planned iterations and the objective. By default only a terminal shows it."""
+def progress_bar(title: str, wanted: bool | None) -> Iterator[Callable[[int, int | None, float | None], None]]:
+    """Gives a function of the iteration, the planned count and the objective. By default only a terminal shows it."""
     terminal = bool(sys.stderr and sys.stderr.isatty())
     due, bars = time.perf_counter() + (_PATIENCE if terminal else _LOG_EVERY), list[Any]()
 
@@ -32,9 +30,7 @@ def progress_bar(
             from rich.console import Console
             from rich.progress import Progress
 
-            bar = stack.enter_context(
-                Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-            )
+            bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
             bars.extend([bar, bar.add_task(title, total=planned)])
         bars[0].update(bars[1], completed=iteration, description=text)
 

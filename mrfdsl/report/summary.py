@@ -23,35 +23,25 @@ def number(value: Any) -> str:
             else f"{value:.6g}"
         )
     return (
-        f"{value:,}"
-        if isinstance(value, int) and not isinstance(value, bool) and abs(value) < 10**18
-        else str(value)
+        f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) and abs(value) < 10**18 else str(value)
     )
 
 
 def printable(text: str) -> str:
     """`text` without the control characters that a terminal would act on."""
-    return (
-        text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in text)
-    )
+    return text if text.isprintable() else "".join(c if c.isprintable() or c == "\n" else "\ufffd" for c in text)
 
 
 def table(rows: Iterable[Sequence[Any]], header: Sequence[str] = ()) -> str:
     """Aligned columns, with numbers to the right."""
     body = [list(row) for row in rows]
     numeric = [
-        bool(header) and not any(isinstance(row[k], str) for row in body)
-        for k in range(len(body[0]) if body else 0)
+        bool(header) and not any(isinstance(row[k], str) for row in body) for k in range(len(body[0]) if body else 0)
     ]
-    cells = [
-        *([list(header)] if header else []),
-        *([printable(number(cell)) for cell in row] for row in body),
-    ]
+    cells = [*([list(header)] if header else []), *([printable(number(cell)) for cell in row] for row in body)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = (
-        "  ".join(
-            c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=False)
-        )
+        "  ".join(c.rjust(w) if right else c.ljust(w) for c, w, right in zip(row, widths, numeric, strict=False))
         for row in cells
     )
     return "\n".join(line.rstrip() for line in lines)
@@ -75,9 +65,7 @@ def _errors(record: Mapping[str, Any]) -> str | None:
 
 
 def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, Any] | None) -> str:
-    state = {True: "converged after", False: "NOT converged after", None: "stopped after"}[
-        record["converged"]
-    ]
+    state = {True: "converged after", False: "NOT converged after", None: "stopped after"}[record["converged"]]
     gaps = (
         f"; {record['incomplete_rows']:,} incomplete, with {record['missing_cells']:,} missing cells"
         if record["missing_cells"]
@@ -88,10 +76,7 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, An
         ("model", f"{name}: {_free(record)}"),
         ("data", f"n = {number(record['examples'])} in {record['rows']:,} examples{gaps}"),
         ("learner", f"{record['learner']}, because {record['why']}"),
-        (
-            "result",
-            f"{state} {record['iterations']:,} iterations and {record['seconds']:.2f} s: {record['stopped']}",
-        ),
+        ("result", f"{state} {record['iterations']:,} iterations and {record['seconds']:.2f} s: {record['stopped']}"),
         ("seed", str(record["seed"])),
         (
             "penalty",
@@ -102,9 +87,7 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, An
         ),
         (
             "non-zero",
-            f"{record['nonzero']:,} of {record['penalised']:,} penalised parameters"
-            if "nonzero" in record
-            else None,
+            f"{record['nonzero']:,} of {record['penalised']:,} penalised parameters" if "nonzero" in record else None,
         ),
         ("objective", record["objective"]),
         ("moment gap", record.get("moment_gap")),
@@ -124,10 +107,7 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, An
             if deviance is None
             else number(deviance) + f" on {number(record['df'])} df" * (record["df"] is not None),
         ),
-        (
-            "AIC, BIC",
-            None if record.get("aic") is None else f"{number(record['aic'])}, {number(record['bic'])}",
-        ),
+        ("AIC, BIC", None if record.get("aic") is None else f"{number(record['aic'])}, {number(record['bic'])}"),
         ("standard errors", _errors(record)),
     )
     listed = (
@@ -136,9 +116,7 @@ def fit_summary(name: str, record: Mapping[str, Any], estimates: Mapping[str, An
         else "`mrfdsl show --params` lists the estimates."
     )
     remarks = [*record["notes"], *(f"Warning: {warning}" for warning in record["warnings"])]
-    return "\n\n".join(
-        filter(None, [facts, listed if record["features"] else "", printable("\n".join(remarks))])
-    )
+    return "\n\n".join(filter(None, [facts, listed if record["features"] else "", printable("\n".join(remarks))]))
 
 
 def model_summary(found: Mapping[str, Any]) -> str:
@@ -146,14 +124,8 @@ def model_summary(found: Mapping[str, Any]) -> str:
     arrays = (f"{name} ({count:,})" if count > 1 else name for name, count in found["arrays"].items())
     statements = (f"{name} ({count:,})" for name, count in found["statements"].items())
     facts = _facts(
-        (
-            "variables",
-            f"{found['variables']:,}: {listing(arrays)}",
-        ),
-        (
-            "cliques",
-            f"{found['cliques']:,}: {listing(statements)}",
-        ),
+        ("variables", f"{found['variables']:,}: {listing(arrays)}"),
+        ("cliques", f"{found['cliques']:,}: {listing(statements)}"),
         ("parameters", _free(found)),
         ("inference", plan["inference"]),
         ("learner", f"{plan['learner']}, because {plan['why']}"),
@@ -161,8 +133,7 @@ def model_summary(found: Mapping[str, Any]) -> str:
     )
     formula = found["formula"] if len(found["formula"]) < 4000 else found["formula"][:4000] + " …"
     near = _some(
-        [(name, listing(others, 8) or "none") for name, others in blankets.items()],
-        ("variable", "Markov blanket"),
+        [(name, listing(others, 8) or "none") for name, others in blankets.items()], ("variable", "Markov blanket")
     )
     return "\n\n".join(filter(None, [facts, printable(f"log p = {formula} - log Z"), near]))
 
@@ -190,9 +161,7 @@ def trust_facts(found: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 def query_summary(found: Mapping[str, Any]) -> str:
     facts = _facts(
-        ("log Z", f"{found['log_z']:.6f}"),
-        *trust_facts(found),
-        ("most probable score", found.get("map_score")),
+        ("log Z", f"{found['log_z']:.6f}"), *trust_facts(found), ("most probable score", found.get("map_score"))
     )
     state = found.get("map", {})
     rows = [
@@ -224,18 +193,10 @@ def score_summary(found: Mapping[str, Any]) -> str:
 
 
 def accuracy_summary(found: Mapping[str, Any]) -> str:
-    titles = {
-        "accuracy": "accuracy",
-        "example_accuracy": "whole examples",
-        "span_f1": "span F1",
-        "rmse": "RMS error",
-    }
+    titles = {"accuracy": "accuracy", "example_accuracy": "whole examples", "span_f1": "span F1", "rmse": "RMS error"}
     facts = _facts(*((title, found.get(key)) for key, title in titles.items()), *trust_facts(found))
     return "\n\n".join(
-        filter(
-            None,
-            [facts, _some([(str(label), f1) for label, f1 in found.get("f1", {}).items()], ("label", "F1"))],
-        )
+        filter(None, [facts, _some([(str(label), f1) for label, f1 in found.get("f1", {}).items()], ("label", "F1"))])
     )
 
 

@@ -15,10 +15,7 @@ import mrfdsl
 pd = pytest.importorskip("pandas")
 
 FULL = "set S = columns\nvar x[S]: real\nclique (x[i]) for i in S\nclique (x[i], x[j]) for i, j in pairs(S)"
-CENSUS = (
-    "age,workclass,fnlwgt,education,years,marital,occupation,relationship,race,sex,"
-    "gain,loss,hours,country,income"
-)
+CENSUS = "age,workclass,fnlwgt,education,years,marital,occupation,relationship,race,sex,gain,loss,hours,country,income"
 GRID = """
 const N = 300
 var x[N, N]: real
@@ -72,9 +69,7 @@ def test_the_census_by_a_mixed_model(shared):
     assert drawn["z"].mean(0) == pytest.approx(people[numbers].mean().to_numpy(), rel=0.01)
     for name, labels in zip([*categories, "income"], drawn["c"].T, strict=True):
         shares = people[name].value_counts(normalize=True)
-        assert [np.mean(labels == label) for label in shares.index] == pytest.approx(
-            shares.to_numpy(), abs=0.02
-        )
+        assert [np.mean(labels == label) for label in shares.index] == pytest.approx(shares.to_numpy(), abs=0.02)
     columns = pd.get_dummies(people[categories]).join((people[numbers] - 40) / 10)
     rival = logistic.fit(columns, people.income).score(columns, people.income)
     assert fit.evaluate(path, "income")["accuracy"] == pytest.approx(rival, abs=0.01)
@@ -82,9 +77,7 @@ def test_the_census_by_a_mixed_model(shared):
 
 @pytest.mark.parametrize("learner", ["nce", "score-matching"])
 def test_nltcs_scores_near_the_exact_fit(shared, learner):
-    fit = mrfdsl.load(shared / "models/ising.mrf").fit(
-        shared / "data/twenty/nltcs.train.data", learner, seed=0
-    )
+    fit = mrfdsl.load(shared / "models/ising.mrf").fit(shared / "data/twenty/nltcs.train.data", learner, seed=0)
     assert fit.score(shared / "data/twenty/nltcs.test.data")["log_likelihood"] > -6.028409 - 0.05
 
 

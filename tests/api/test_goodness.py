@@ -90,9 +90,7 @@ def test_the_same_data_compares_however_it_is_declared_or_laid_out(tmp_path):
     assert mrfdsl.compare(fitted(INDEPENDENT), other.fit(tmp_path / "rows.csv"))["df"].tolist() == [1, 0]
 
 
-@pytest.mark.parametrize(
-    "counts", [COUNTS.T, COUNTS[::-1], 2 * COUNTS, COUNTS + np.array([[1, -1], [-1, 1]])]
-)
+@pytest.mark.parametrize("counts", [COUNTS.T, COUNTS[::-1], 2 * COUNTS, COUNTS + np.array([[1, -1], [-1, 1]])])
 def test_different_data_is_refused(counts):
     with pytest.raises(mrfdsl.DataError, match="different data"):
         mrfdsl.compare(fitted(INDEPENDENT), fitted(SATURATED, counts))

@@ -37,9 +37,7 @@ def ebic(x, fit):
 def full_path(x, top):
     """The EBIC at each of 100 strengths from `top` down to 1e-4 of it, each fitted afresh."""
     strengths = top * np.geomspace(1, 1e-4, 100)
-    fits = (
-        mrfdsl.parse(MODEL.format(f"{s:.12f}")).fit(x, "pseudolikelihood", errors=False) for s in strengths
-    )
+    fits = (mrfdsl.parse(MODEL.format(f"{s:.12f}")).fit(x, "pseudolikelihood", errors=False) for s in strengths)
     return np.array([ebic(x, fit) for fit in fits])
 
 

@@ -33,7 +33,4 @@ def coverage(learner, missing, repeats):
 if __name__ == "__main__":
     repeats = int(sys.argv[1]) if len(sys.argv) > 1 else 500
     for learner, missing in CASES:
-        print(
-            f"{learner}, {missing:.0%} of cells missing: {coverage(learner, missing, repeats):.1%}",
-            flush=True,
-        )
+        print(f"{learner}, {missing:.0%} of cells missing: {coverage(learner, missing, repeats):.1%}", flush=True)

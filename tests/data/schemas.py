@@ -52,13 +52,7 @@ def later(data, first, *, optional=False, target=(), **options):
     request = first.origin.request
     remembered = request.options.remembered()
     return read(
-        data,
-        request.schema,
-        DataOptions(**options),
-        first.vocabulary,
-        remembered,
-        optional=optional,
-        target=target,
+        data, request.schema, DataOptions(**options), first.vocabulary, remembered, optional=optional, target=target
     )
 
 

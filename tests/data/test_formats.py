@@ -34,9 +34,7 @@ RNA = items(tuple("-ACGU"))
 
 
 def test_binary_files(saved):
-    pd.DataFrame({"b": ["no", None], "a": pd.Categorical(["yes", "no"])}, index=[5, 9]).to_parquet(
-        "d.parquet"
-    )
+    pd.DataFrame({"b": ["no", None], "a": pd.Categorical(["yes", "no"])}, index=[5, 9]).to_parquet("d.parquet")
     book = openpyxl.Workbook()
     for row in (["Survey"], [], ["a", "b"], ["yes", "no"], ["no", None]):
         book.active.append(row)
@@ -92,22 +90,8 @@ def test_neighbour_counts_over_several_tiles():
         ("A\tp\n\nB\tq\n", None, ("p", "q"), [[1, 0], [0, 1]], [0, 1, 2], [1, 1]),
         ("A\tt\\:x:2.5\ta\\\\\tb\\c\n", "crfsuite", ("t:x", "a\\", "b\\c"), [[2.5, 1, 1]], [0, 1], [1]),
         ('A\t#\t#:2\t"\nB\n', "crfsuite", ("#", '"'), [[3, 1], [0, 0]], [0, 2], [1]),
-        (
-            "A\tp\n\n@weight:2.5\nB\tp\n\n@weight:0\nC\tz\n",
-            "crfsuite",
-            ("p",),
-            [[1], [1]],
-            [0, 1, 2],
-            [1, 2.5],
-        ),
-        (
-            "1 qid:4 9:2 # c\n2 qid:4 3:1\n1 qid:1\n",
-            None,
-            (3, 9),
-            [[0, 2], [1, 0], [0, 0]],
-            [0, 2, 3],
-            [1, 1],
-        ),
+        ("A\tp\n\n@weight:2.5\nB\tp\n\n@weight:0\nC\tz\n", "crfsuite", ("p",), [[1], [1]], [0, 1, 2], [1, 2.5]),
+        ("1 qid:4 9:2 # c\n2 qid:4 3:1\n1 qid:1\n", None, (3, 9), [[0, 2], [1, 0], [0, 0]], [0, 2, 3], [1, 1]),
     ],
 )
 def test_attribute_files(saved, text, form, attributes, rows, starts, weights):
@@ -124,9 +108,7 @@ def test_later_attributes_are_matched_by_name(saved):
 
 
 def test_conll_tokens_are_verbatim(saved):
-    first = train(
-        saved('" A\n# B\n? A\n\n\nNA B\n1.5 A\n1.50 A\n', "d.txt"), TAGGER, format="conll", names="word,tag"
-    )
+    first = train(saved('" A\n# B\n? A\n\n\nNA B\n1.5 A\n1.50 A\n', "d.txt"), TAGGER, format="conll", names="word,tag")
     assert first.vocabulary.levels["word"] == (('"', "#", "1.5", "1.50", "?", "NA"),)
     assert first.origin.where(1) == "d.txt, line 6"
     assert flat(later(saved("?\n\n1.50\n", "e.txt"), first, optional=True), "word") == [4, 3]

@@ -61,10 +61,7 @@ GRID = wide(var("x", BIT, fixed(0, 1), fixed(0, 1, 2)))
         ({"x": [[0, 1], [7, 7]], "n": [1, 0]}, items(BIT), {"weights": "n"}, [0, 1]),
         ({"x": [0, 1]}, items(BIT), {}, [0, 1]),
         ({"x": "yes"}, wide(var("x", BIT)), {}, [1]),
-        *(
-            (np.eye(2, 3).reshape(shape), GRID, {}, [1, 0, 0, 0, 1, 0])
-            for shape in [(2, 3), (1, 6), (1, 2, 3)]
-        ),
+        *((np.eye(2, 3).reshape(shape), GRID, {}, [1, 0, 0, 0, 1, 0]) for shape in [(2, 3), (1, 6), (1, 2, 3)]),
         (pd.DataFrame(np.eye(1, 6)), GRID, {}, [1, 0, 0, 0, 0, 0]),
         ([{"x": [0, 1]}, {"x": [1, 1]}], items(BIT), {}, [0, 1, 1, 1]),
     ],
@@ -81,21 +78,9 @@ VALUES, LABELS = [[1, 2, 0], [0, 0, 1], [1, 0, 0]], [["A", "B"], ["A"]]
     ("data", "options"),
     [
         ((FEATURES, LABELS), {}),
-        (
-            [
-                [{**t, "label": y} for t, y in zip(*pair, strict=True)]
-                for pair in zip(FEATURES, LABELS, strict=True)
-            ],
-            {},
-        ),
+        ([[{**t, "label": y} for t, y in zip(*pair, strict=True)] for pair in zip(FEATURES, LABELS, strict=True)], {}),
         (([np.array(VALUES[:2]), np.array(VALUES[2:])], LABELS), {}),
-        (
-            [
-                {"label": ["A", "B"], "value": sparse.csr_array(VALUES[:2])},
-                {"label": ["A"], "value": VALUES[2:]},
-            ],
-            {},
-        ),
+        ([{"label": ["A", "B"], "value": sparse.csr_array(VALUES[:2])}, {"label": ["A"], "value": VALUES[2:]}], {}),
         ({"label": list("ABA"), "value": sparse.csr_matrix(VALUES), "s": [7, 7, 3]}, {"group": "s"}),
         (
             [
@@ -179,11 +164,7 @@ def test_an_array_over_levels():
         ([], PAIR, "no rows"),
         ({"clean": [[1, 1]], "noisy": [[1]]}, DENOISE, "1 along W where 'clean' has 2"),
         ([{"clean": [[1]]}], DENOISE, "example 0 has no 'noisy'"),
-        (
-            {"x": [0]},
-            Schema((var("x", BIT, NODE),), {"Node": 1, "Edge": 2}),
-            "nothing determines the set 'Edge'",
-        ),
+        ({"x": [0]}, Schema((var("x", BIT, NODE),), {"Node": 1, "Edge": 2}), "nothing determines the set 'Edge'"),
         ((FEATURES, [["A"], ["A"]]), CHAIN, "one for each token"),
         ([{"tag": ["A"], "word": ["x", "y"]}], TAGGER, "example 0: the arrays differ in length"),
     ],
@@ -204,10 +185,7 @@ def test_filling_keeps_the_library_and_the_row_order(make):
     data = make({"s": [1, 2, 1], "word": ["x", "y", "y"]})
     result = predicted(data, first, {"tag": list("AAB")}, {"p": [0.1, 0.2, 0.3]})
     assert type(result) is type(data)
-    assert (np.asarray(result["tag"]).tolist(), np.asarray(result["p"]).tolist()) == (
-        list("ABA"),
-        [0.1, 0.3, 0.2],
-    )
+    assert (np.asarray(result["tag"]).tolist(), np.asarray(result["p"]).tolist()) == (list("ABA"), [0.1, 0.3, 0.2])
 
 
 def test_filling_keeps_a_pandas_index():

@@ -175,11 +175,7 @@ def test_names():
 
 @pytest.mark.parametrize(
     "text",
-    [
-        "0,1,1,1\n",
-        '"s[1,1]","S[0, 0]","s[0,1]","s[1,0]"\n1,0,1,1\n',
-        "s[0,0],s[0,1],s[1,0],s[1,1]\n0,1,1,1\n0,1,1,1\n",
-    ],
+    ["0,1,1,1\n", '"s[1,1]","S[0, 0]","s[0,1]","s[1,0]"\n1,0,1,1\n', "s[0,0],s[0,1],s[1,0],s[1,1]\n0,1,1,1\n0,1,1,1\n"],
 )
 def test_arrays_fill_last_index_fastest(saved, text):
     assert flat(train(saved(text), wide(var("s", BIT, fixed(0, 1), fixed(0, 1)))), "s")[:4] == [0, 1, 1, 1]

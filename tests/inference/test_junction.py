@@ -3,15 +3,7 @@ import sys
 
 import numpy as np
 import pytest
-from networks import (
-    all_states,
-    assert_beliefs,
-    enumerate_all,
-    network_of,
-    random_evidence,
-    random_network,
-    score,
-)
+from networks import all_states, assert_beliefs, enumerate_all, network_of, random_evidence, random_network, score
 
 from mrfdsl.data.uai import read_evidence, read_model
 from mrfdsl.errors import LimitError

@@ -38,9 +38,7 @@ class Model:
         for group, table in zip(network.groups, tables, strict=True):
             flat = table.reshape(group.count, -1)
             cells, fixed = np.flatnonzero(flat > -np.inf), np.where(flat > -np.inf, 0, flat)
-            entries = Sparse.of(
-                cells, len(theta) + np.arange(len(cells)), np.ones(len(cells)), flat.shape, fixed
-            )
+            entries = Sparse.of(cells, len(theta) + np.arange(len(cells)), np.ones(len(cells)), flat.shape, fixed)
             part = network.part[group.scopes[:, 0]]
             blocks.append(Tables(layout, group.scopes, group.which, group.shape, entries, part))
             theta = np.append(theta, flat.ravel()[cells])
@@ -93,10 +91,7 @@ def grid(side, coupling, evidence=None):
 def machine(visible, hidden, lanes=1):
     """An RBM as one matrix, and its batch with nothing known."""
     layout = Layout(np.full(visible + hidden, 2, np.int32), 0, np.zeros(visible + hidden, np.int32))
-    sides = [
-        Side(layout, cut, np.array([0.0, 1.0]))
-        for cut in (slice(0, visible), slice(visible, visible + hidden))
-    ]
+    sides = [Side(layout, cut, np.array([0.0, 1.0])) for cut in (slice(0, visible), slice(visible, visible + hidden))]
     scopes = np.indices((visible, hidden)).reshape(2, -1).T + np.array([0, visible])
     steps = np.column_stack([np.arange(len(scopes)), np.zeros((len(scopes), 2), int)])
     structure = Structure(layout, (Pairs(layout, *sides, scopes.astype(np.int32), steps),), len(scopes))
@@ -215,9 +210,7 @@ def test_a_contradiction_that_no_single_clique_shows_is_named(name):
 
 @pytest.mark.parametrize("name", ["tempering", "ais"])
 def test_a_constraint_holds_against_a_far_stronger_potential(name):
-    model = Model(
-        *network_of([2, 2], ((0, 1), [1, 0, 0, 1]), ((0,), np.exp([300, 0])), ((1,), np.exp([0, 301])))
-    )
+    model = Model(*network_of([2, 2], ((0, 1), [1, 0, 0, 1]), ((0,), np.exp([300, 0])), ((1,), np.exp([0, 301]))))
     answer = expect(model.potentials, model.batch, Want.LOG_Z, Method(name))
     assert abs(answer.log_z - model.truth.log_z) < SIGMAS * answer.std_error
 
@@ -235,9 +228,7 @@ def test_a_joint_has_its_axes_in_the_order_asked(name):
     model = Model(*network_of([2, 2, 3], ((0, 1), [5, 1, 3, 4])), [-1, -1, 1])
     table, answer = joint(model.potentials, model.given, [1, 2, 0], Method(name))
     assert not table[:, [0, 2]].any()
-    np.testing.assert_allclose(
-        table[:, 1].ravel(), np.array([5, 3, 1, 4]) / 13, atol=1e-9 if answer.exact else 0.02
-    )
+    np.testing.assert_allclose(table[:, 1].ravel(), np.array([5, 3, 1, 4]) / 13, atol=1e-9 if answer.exact else 0.02)
 
 
 @pytest.mark.parametrize("name", ["auto", "approximate", "gibbs"])
@@ -255,9 +246,7 @@ def test_every_training_engine_gives_statistics(name):
     answer = engine(model.batch, Method(name, chains=400)).expect(model.potentials, model.batch, EVERYTHING)
     rough = name in ("bp", "mean-field", "approximate")
     np.testing.assert_allclose(answer.log_z, model.truth.log_z, atol=1 if rough else 0.25)
-    np.testing.assert_allclose(
-        answer.statistics, model.statistics, atol=(0.2 if rough else 0.05) * model.batch.total
-    )
+    np.testing.assert_allclose(answer.statistics, model.statistics, atol=(0.2 if rough else 0.05) * model.batch.total)
 
 
 def test_chains_that_did_not_mix_say_so_and_tempering_mixes_them():

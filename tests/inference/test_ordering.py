@@ -67,11 +67,7 @@ def test_a_long_strip_is_not_mistaken_for_a_hopeless_grid():
 
 @pytest.mark.parametrize(
     ("edges", "levels"),
-    [
-        (grid(200, 200), 2),
-        (list(combinations(range(159), 2)), 21),
-        (list(product(range(99), range(99, 160))), 2),
-    ],
+    [(grid(200, 200), 2), (list(combinations(range(159), 2)), 21), (list(product(range(99), range(99, 160))), 2)],
 )
 def test_gives_up_on_a_hopeless_graph(edges, levels):
     assert order_of(edges, levels) is None

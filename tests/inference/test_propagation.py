@@ -14,9 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 def torus(side):
     sites = np.arange(side * side, dtype=np.int32).reshape(side, side)
-    scopes = np.concatenate(
-        [np.stack([sites, np.roll(sites, 1, axis)], -1).reshape(-1, 2) for axis in (0, 1)]
-    )
+    scopes = np.concatenate([np.stack([sites, np.roll(sites, 1, axis)], -1).reshape(-1, 2) for axis in (0, 1)])
     edges = Factors(scopes, np.zeros(len(scopes), np.int32), 1, (2, 2))
     return Network(np.full(sites.size, 2, np.int32), (edges,), np.zeros(sites.size, np.int32))
 

@@ -35,18 +35,13 @@ def moments(marginals):
 def test_cholesky_agrees_with_numpy_dense_or_sparse(size):
     rng = np.random.default_rng(0)
     rows, columns = np.nonzero(np.tril(rng.random((size, size)) < 4 / size, -1))
-    pattern, entries = (
-        Pattern(size, rows, columns),
-        rng.normal(size=len(rows)) * (np.arange(len(rows)) % 5 > 0),
-    )
+    pattern, entries = (Pattern(size, rows, columns), rng.normal(size=len(rows)) * (np.arange(len(rows)) % 5 > 0))
     diagonal, sides = rng.uniform(9, 12, size), rng.normal(size=(size, 3))
     matrix, factor = pattern.matrix(diagonal, entries).toarray(), pattern.factorise(diagonal, entries)
     inverse = np.linalg.inv(matrix)
     assert factor.log_pivots.sum() == pytest.approx(np.linalg.slogdet(matrix)[1])
     assert factor.solve(sides) == pytest.approx(inverse @ sides)
-    assert np.concatenate(factor.inverse()) == pytest.approx(
-        np.append(np.diag(inverse), inverse[rows, columns])
-    )
+    assert np.concatenate(factor.inverse()) == pytest.approx(np.append(np.diag(inverse), inverse[rows, columns]))
     root = factor.solve(np.zeros((size, size)), np.eye(size))
     assert np.allclose(root @ root.T, inverse)
     assert pattern.factorise(diagonal / 100, entries) is None
@@ -56,19 +51,14 @@ def test_cholesky_agrees_with_numpy_dense_or_sparse(size):
 def test_a_gaussian_is_conditioned_exactly(size):
     model, precision, bias = chain(size)
     free = np.arange(size) % 7 != 1
-    covariance, pull = (
-        np.linalg.inv(precision[free][:, free]),
-        bias[free] - 2 * precision[free][:, ~free].sum(1),
-    )
+    covariance, pull = (np.linalg.inv(precision[free][:, free]), bias[free] - 2 * precision[free][:, ~free].sum(1))
     known = 2 * bias[~free].sum() - 2 * precision[~free][:, ~free].sum()
     given = {"x": np.where(free, np.nan, 2)}
     found = model.query(given, map=True)
     assert (found["method"], found["exact"]) == ("gaussian", True)
     volume = np.linalg.slogdet(2 * np.pi * covariance)[1]
     assert found["log_z"] == pytest.approx(known + (pull @ covariance @ pull + volume) / 2)
-    assert np.allclose(
-        moments(found["marginals"])[:, free], [covariance @ pull, np.sqrt(np.diag(covariance))]
-    )
+    assert np.allclose(moments(found["marginals"])[:, free], [covariance @ pull, np.sqrt(np.diag(covariance))])
     assert np.allclose(np.array(list(found["map"].values()))[free], covariance @ pull)
     assert np.allclose(model.covariance(given), covariance)
 
@@ -86,10 +76,7 @@ def test_precision_partial_correlations_and_samples():
 
 def test_each_pattern_of_missing_cells_is_summed_out():
     (model, precision, bias), rng = chain(5), np.random.default_rng(1)
-    rows, covariance = (
-        np.where(rng.random((60, 5)) < 0.3, np.nan, rng.normal(size=(60, 5))),
-        np.linalg.inv(precision),
-    )
+    rows, covariance = (np.where(rng.random((60, 5)) < 0.3, np.nan, rng.normal(size=(60, 5))), np.linalg.inv(precision))
     rows[:, 0] = 1
     expected = [
         stats.multivariate_normal((covariance @ bias)[seen], covariance[seen][:, seen]).logpdf(row[seen])
@@ -160,14 +147,7 @@ def test_annealing_in_more_dimensions_than_a_grid_has():
 
 @pytest.mark.parametrize(
     "potential",
-    [
-        "-x^2",
-        "-(x - y)^2",
-        "-x^2 - y^2 + 3 * x * y",
-        "x^3 - y^2",
-        "-x^4 - y^4 + 3 * x^2 * y^2",
-        "-x^2 - c * y^2",
-    ],
+    ["-x^2", "-(x - y)^2", "-x^2 - y^2 + 3 * x * y", "x^3 - y^2", "-x^4 - y^4 + 3 * x^2 * y^2", "-x^2 - c * y^2"],
 )
 def test_an_improper_density_refuses_to_sample_or_score(potential):
     model = mrfdsl.parse(f"var x, y: real\nvar c: bit\nclique (x, y, c): {potential}").at()

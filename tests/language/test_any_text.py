@@ -35,9 +35,7 @@ FORMS = (
     *("[%s, %s]", "t[%s, %s]", "J[%s, %s]", "sum(%s for k in %s)", "(%s if a else %s)"),
 )
 terms = st.recursive(
-    atoms,
-    lambda inner: st.builds(lambda form, *two: form % two, st.sampled_from(FORMS), inner, inner),
-    max_leaves=6,
+    atoms, lambda inner: st.builds(lambda form, *two: form % two, st.sampled_from(FORMS), inner, inner), max_leaves=6
 )
 STATEMENTS = (
     "set T = %s",

@@ -42,8 +42,7 @@ def test_nesting_within_the_limit_is_read_and_pickled(kind):
 
 
 @pytest.mark.parametrize(
-    ("body", "figure"),
-    [("f(u) + f(u)", "20,000 terms"), ("f(u + u)", "20,000 terms"), ("f(f(u))", "100 deep")],
+    ("body", "figure"), [("f(u) + f(u)", "20,000 terms"), ("f(u + u)", "20,000 terms"), ("f(f(u))", "100 deep")]
 )
 def test_exponential_expansion_is_refused_once(body, figure):
     with pytest.raises(ModelError, match=figure) as caught:

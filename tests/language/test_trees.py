@@ -203,8 +203,7 @@ def test_an_argument_captures_no_name_of_an_inner_potential():
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["hidden", "input", "size", "sum", "spin", "rows", "class", "format", "θ", "हिंदी", "`p44/42`", "`in`"],
+    "name", ["hidden", "input", "size", "sum", "spin", "rows", "class", "format", "θ", "हिंदी", "`p44/42`", "`in`"]
 )
 def test_few_names_are_reserved(name):
     program = read(Source(f"var {name}[2]: spin\nclique ({name}[0]):\n  {name}[0]"))

@@ -87,10 +87,7 @@ def test_hidden_levels_stay_apart_along_a_path():
 
 def test_threads_do_not_change_the_result():
     model, x = mrfdsl.parse(ISING.format("l1(auto)")), chain(3, 60)
-    one, two = (
-        model.fit(x, validate=x[:30], select="cv", bootstrap=10, seed=3, threads=threads)
-        for threads in (1, 2)
-    )
+    one, two = (model.fit(x, validate=x[:30], select="cv", bootstrap=10, seed=3, threads=threads) for threads in (1, 2))
     assert one.path == two.path and (one.estimates()["upper"] == two.estimates()["upper"]).all()
 
 

@@ -35,11 +35,7 @@ def mixed_examples():
 @pytest.mark.parametrize(
     ("source", "size", "learner"),
     [
-        *(
-            (MIXED, size, kind())
-            for size in (3, 21)
-            for kind in (MomentMatching, Pseudolikelihood, ScoreMatching)
-        ),
+        *((MIXED, size, kind()) for size in (3, 21) for kind in (MomentMatching, Pseudolikelihood, ScoreMatching)),
         (MIXED, 3, NCE(draws=500)),
         (BENT, 2, MomentMatching()),
         (BENT, 2, ScoreMatching()),
@@ -68,8 +64,7 @@ def test_results_do_not_depend_on_units_or_offsets(learner):
     data, scale = mixed_examples(), np.array([1, 1e-6, 1e4])
     moved = {**data, "x": data["x"] * scale + [1e6, 0, -1e5]}
     plain, odd = (
-        model.fit(own, learner, seed=0, **({"draws": 2000} if learner == "nce" else {}))
-        for own in (data, moved)
+        model.fit(own, learner, seed=0, **({"draws": 2000} if learner == "nce" else {})) for own in (data, moved)
     )
     assert plain.converged and odd.converged and not odd.warnings
     assert np.allclose(odd.precision() * np.outer(scale, scale), plain.precision(), atol=1e-5)
@@ -125,9 +120,7 @@ def test_a_constant_column_is_named():
 
 
 def test_an_improper_fit_says_so_and_refuses():
-    model = mrfdsl.parse(
-        "var x[3]: real\nparam J = 1\nclique (x[i], x[i + 1]) for i in 3: -J * (x[i] - x[i + 1])^2"
-    )
+    model = mrfdsl.parse("var x[3]: real\nparam J = 1\nclique (x[i], x[i + 1]) for i in 3: -J * (x[i] - x[i + 1])^2")
     fit = model.fit({"x": examples()}, "pseudolikelihood")
     assert any("improper" in warning for warning in fit.warnings)
     for question in (fit.sample, lambda: fit.score({"x": examples()})):
@@ -147,10 +140,7 @@ def test_ratio_matching_minimises_its_formula_with_a_penalty():
 
     def loss(theta):
         conditionals = ((a, theta[0] + theta[1] * b), (b, theta[0] + theta[1] * a))
-        return (
-            sum(2 * np.square(x - 1 / (1 + np.exp(-logit))).sum() for x, logit in conditionals)
-            + 3 * theta[1] ** 2
-        )
+        return sum(2 * np.square(x - 1 / (1 + np.exp(-logit))).sum() for x, logit in conditionals) + 3 * theta[1] ** 2
 
     source = "var a, b: bit\nparam h\nparam J with l2(3)\nclique (a, b): h * (a + b) + J * a * b"
     fit, best = mrfdsl.parse(source).fit({"a": a, "b": b}, "score-matching"), optimize.minimize(loss, [0, 0])

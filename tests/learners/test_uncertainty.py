@@ -35,9 +35,7 @@ def test_fractional_weights_get_a_sandwich():
     a, weights = chain(1, 50)[:, 0], np.random.default_rng(1).uniform(0.1, 2, 50)
     fit, p = mrfdsl.parse(COIN).fit({"a": a}, weights=weights), np.average(a, weights=weights)
     assert fit.std_error_method == "sandwich"
-    assert errors(fit)[0] == pytest.approx(
-        np.linalg.norm(weights * (a - p)) / weights.sum() / p / (1 - p), 1e-4
-    )
+    assert errors(fit)[0] == pytest.approx(np.linalg.norm(weights * (a - p)) / weights.sum() / p / (1 - p), 1e-4)
 
 
 @pytest.mark.parametrize(("learner", "slack"), [("moment-matching", 1e-4), ("pseudolikelihood", 0.1)])
@@ -95,9 +93,7 @@ def test_a_rare_cell_is_not_unbounded():
 
 
 def test_a_forbidden_cell_is_not_unbounded():
-    fit = mrfdsl.parse(f"{PAIR}\nrequire a + b < 2").fit(
-        {"a": [0, 0, 1], "b": [0, 1, 0]}, weights=np.full(3, 8)
-    )
+    fit = mrfdsl.parse(f"{PAIR}\nrequire a + b < 2").fit({"a": [0, 0, 1], "b": [0, 1, 0]}, weights=np.full(3, 8))
     assert not fit.unbounded and fit.df == 0
     assert errors(fit) == pytest.approx([0.5, 0.5, np.nan], rel=1e-4, nan_ok=True)
 
@@ -113,9 +109,7 @@ def test_the_bootstrap_gives_intervals_and_inclusion_rates(monkeypatch):
     """With 150 replicates an error is good to 6%, so 25% fails once in 10,000 seeds."""
     x, run = chain(4, 500), uncertainty.parallel_map
     monkeypatch.setattr(uncertainty, "parallel_map", lambda *task: run(*pickle.loads(pickle.dumps(task))))
-    plain, drawn = (
-        mrfdsl.parse(PAIR).fit({"a": x[:, 0], "b": x[:, 1]}, bootstrap=n, seed=0) for n in (None, 150)
-    )
+    plain, drawn = (mrfdsl.parse(PAIR).fit({"a": x[:, 0], "b": x[:, 1]}, bootstrap=n, seed=0) for n in (None, 150))
     columns = drawn.estimates()
     assert list(columns) == ["name", "estimate", "std_error", "lower", "upper"]
     assert errors(drawn) == pytest.approx(errors(plain), rel=0.25)

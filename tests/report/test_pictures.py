@@ -19,9 +19,7 @@ AWKWARD = ["$x^$", r"$\nonsense{$", r"a\$b", "名前"]
 
 @pytest.fixture(scope="module")
 def fit():
-    model = mrfdsl.parse(
-        "set C = columns\nvar x[C]: levels\nclique (x[i], x[j]) for i, j in pairs(C) with l2(1)"
-    )
+    model = mrfdsl.parse("set C = columns\nvar x[C]: levels\nclique (x[i], x[j]) for i, j in pairs(C) with l2(1)")
     draws = np.random.default_rng(0).choice(["$1$", "$2_$"], (4, 60))
     return model.fit(dict(zip(AWKWARD, draws, strict=True)))
 

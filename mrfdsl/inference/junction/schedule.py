@@ -63,17 +63,13 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     step_part[bucket < 0] = part[right[bucket < 0]]
     tape = Tape(
         first=first,
-        steps=np.stack([number[left], number[right], pattern, step_part], 1)
-        .astype(np.uint32)
-        .take(sequence, 0),
+        steps=np.stack([number[left], number[right], pattern, step_part], 1).astype(np.uint32).take(sequence, 0),
         summed=np.append(order, -1).astype(np.int32)[summed[sequence]],
         runs=runs,
         home=np.concatenate([home, home[-1] + np.cumsum(np.append(1, cells[sequence]))]).astype(np.uint32),
         given=np.stack([given_factor, variable[given], stride[given]], axis=1),
         columns=network.offsets,
-        **dict(
-            zip(("patterns", "offsets"), offsets(np.sqrt(pattern_cells).sum())(rows, row_start), strict=True)
-        ),
+        **dict(zip(("patterns", "offsets"), offsets(np.sqrt(pattern_cells).sum())(rows, row_start), strict=True)),
     )
     return Schedule(tape, table, part, total, cost)
 

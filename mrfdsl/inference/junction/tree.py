@@ -94,16 +94,12 @@ class JunctionTree:
 
         def run(lanes: slice) -> np.ndarray:
             work, value = self._load(tape, own, np.float64, len(given[lanes]), scaled=False)
-            choose(self._steps(len(value)))(
-                tape, work, given[lanes], MAX, value, np.empty((0, 0)), states[lanes]
-            )
+            choose(self._steps(len(value)))(tape, work, given[lanes], MAX, value, np.empty((0, 0)), states[lanes])
             return value
 
         return states.T, np.concatenate(parallel_map(run, chunks)).T
 
-    def sample(
-        self, tables: Tables, evidence: np.ndarray | None, lanes: int, rng: np.random.Generator
-    ) -> np.ndarray:
+    def sample(self, tables: Tables, evidence: np.ndarray | None, lanes: int, rng: np.random.Generator) -> np.ndarray:
         """Exact draws `[variable, lanes]`, given one lane of evidence or as many as there are draws."""
         given = self._lanes(evidence)
         tape, _ = self._prepare(lanes, 4 * given.shape[1])
@@ -117,12 +113,7 @@ class JunctionTree:
         return states.T
 
     def _expect(
-        self,
-        tables: Tables,
-        evidence: np.ndarray | None,
-        weight: np.ndarray | None,
-        marginals: bool,
-        counts: bool,
+        self, tables: Tables, evidence: np.ndarray | None, weight: np.ndarray | None, marginals: bool, counts: bool
     ) -> Beliefs:
         network, given = self._network, self._lanes(evidence)
         columns = int(network.offsets[-1]) if marginals else 0
@@ -133,9 +124,7 @@ class JunctionTree:
         if counts and weight is not None:
             weights[:] = weight.T
         log_z, beliefs = np.empty(weights.shape), np.zeros((len(given), columns))
-        attempts = dict.fromkeys(
-            [(real, scaled_passes), (np.float64, scaled_passes), (np.float64, log_passes)]
-        )
+        attempts = dict.fromkeys([(real, scaled_passes), (np.float64, scaled_passes), (np.float64, log_passes)])
 
         def run(lanes: slice) -> np.ndarray:
             count = len(given[lanes])
@@ -144,9 +133,7 @@ class JunctionTree:
                 if marginals or counts:
                     work = work._replace(mass=np.empty_like(work.values))
                     work.mass[: tape.home[tape.first]] = 0
-                if passes(self._steps(count))(
-                    tape, work, given[lanes], weights[lanes], log_z[lanes], beliefs[lanes]
-                ):
+                if passes(self._steps(count))(tape, work, given[lanes], weights[lanes], log_z[lanes], beliefs[lanes]):
                     break
                 beliefs[lanes] = 0
             factors = work.mass[: tape.home[tape.first - 1] if counts else 0]
@@ -204,9 +191,7 @@ class JunctionTree:
             start = stop
         return views
 
-    def _load(
-        self, tape: Tape, tables: Tables, real: type, lanes: int, scaled: bool
-    ) -> tuple[Work, np.ndarray]:
+    def _load(self, tape: Tape, tables: Tables, real: type, lanes: int, scaled: bool) -> tuple[Work, np.ndarray]:
         """Memory with each table divided by its peak, and `[lane, part]` the logs of those peaks."""
         plan, one = self._schedule, tape.home[tape.first - 1]
         values: np.ndarray = np.empty(tape.home[-1], real)
@@ -223,9 +208,7 @@ class JunctionTree:
             if scaled:
                 np.exp(values[: one + 1], out=values[: one + 1])
                 least[: len(plan.table)] = np.exp(depth)[plan.table]
-        work = Work(
-            values, values[:0], tape.home.copy(), least, np.empty(len(tape.steps), real), _FLOOR[real]
-        )
+        work = Work(values, values[:0], tape.home.copy(), least, np.empty(len(tape.steps), real), _FLOOR[real])
         shift = np.bincount(plan.part, peak[plan.table], self._network.parts)
         return work, np.zeros((lanes, 1)) + shift
 

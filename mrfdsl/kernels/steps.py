@@ -1,0 +1,48 @@
+"""The passes over all the parameters that a step of a large fit makes."""
+
+import numpy as np
+
+from mrfdsl.kernels.jit import compiled
+
+
+@compiled
+def advance(gradient: np.ndarray, momentum: np.ndarray, keep: float, rate: float) -> float:
+    """Adam: blend `gradient` into `momentum`, replace it by `rate` times that, and return its old sum of squares."""
+    kept, taken, scale, squares = np.array([keep, 1 - keep, rate, 0]).astype(gradient.dtype)
+    for k in range(len(gradient)):
+        squares += gradient[k] * gradient[k]
+        momentum[k] = kept * momentum[k] + taken * gradient[k]
+        gradient[k] = scale * momentum[k]
+    return float(squares)
+
+
+@compiled
+def multiply_pieces(
+    vector: np.ndarray,
+    pieces: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+    row_sums: np.ndarray,
+    column_sums: np.ndarray,
+    transpose: bool,
+) -> None:
+    """For a matrix as in `packing`, add `matrix @ by_column` to `row_sums` and `by_row @ matrix` to `column_sums`.
+
+    With `transpose`, add `outer(row_sums, by_column) + outer(by_row, column_sums)` to the matrix instead.
+    """
+    nothing = np.zeros(1, vector.dtype)[0]
+    for k in range(len(pieces)):
+        top, left, height, width, start, down, across = pieces[k]
+        right, sums = by_column[left : left + width], column_sums[left : left + width]
+        for r in range(height):
+            at, gain, total = start + r * down, by_row[top + r], nothing
+            if transpose:
+                total = row_sums[top + r]
+                for c in range(width):
+                    vector[np.uint64(at + c * across)] += total * right[c] + gain * sums[c]
+            else:
+                for c in range(width):
+                    entry = vector[np.uint64(at + c * across)]
+                    total += entry * right[c]
+                    sums[c] += entry * gain
+                row_sums[top + r] += total

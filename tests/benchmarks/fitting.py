@@ -1,0 +1,155 @@
+"""Fits, from the data to the result, inside a warm process."""
+
+import gzip
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import ising_path
+import numpy as np
+from harness import Unavailable, benchmark, model, report, shared, timed
+
+DHFR = {"focus": "DYR_ECOLI", "reweight": 0.8}
+PLMC_OBJECTIVE = 169_436  # of its weights after 100 iterations, in float64
+CONLL = {"format": "conll", "names": "word,pos,chunk"}
+TEMPLATES = [(0, 1, range(-2, 3)), (1, 1, range(-2, 3)), (0, 2, (-1, 0)), (1, 2, range(-2, 2)), (1, 3, (-2, -1, 0))]
+
+
+def _until(objective, fit):
+    """The seconds of a whole fit that is stopped at the first iteration to reach `objective`."""
+    needed = next(entry["iteration"] for entry in fit(max_iter=400).history if entry["objective"] <= objective)
+    return timed(lambda: fit(max_iter=needed), 2)[0], f"{needed} iterations to {objective:.2f}"
+
+
+@benchmark
+def protein():
+    path = shared("data/protein/DHFR.a2m")
+    ours, remark = _until(
+        PLMC_OBJECTIVE, lambda max_iter: model("protein").fit(path, max_iter=min(max_iter, 20), **DHFR)
+    )
+    lines = subprocess.check_output([sys.executable, shared("spikes/potts_pl.py"), path], text=True)
+    passed = next(
+        float(s) for s, value in re.findall(r"([\d.]+) s  objective ([\d.]+)", lines) if float(value) <= PLMC_OBJECTIVE
+    )
+    report("DHFR", ours, "a hand-written Potts program", passed, remark)
+    if "PLMC" not in os.environ:
+        raise Unavailable("the variable PLMC does not name a plmc program")
+    options = ["-le", "16", "-lh", "0.01", "-m", "100", "-f", "DYR_ECOLI", "-t", "0.2", "-c", os.devnull]
+    theirs, _ = timed(lambda: subprocess.run([os.environ["PLMC"], *options, path], check=True, capture_output=True))
+    report("DHFR", ours, "plmc", theirs, remark)
+
+
+@benchmark
+def rbm():
+    from sklearn.neural_network import BernoulliRBM
+
+    data, machine = np.load(shared("data/mnist/train.npz"))["v"], model("rbm")
+    floats = data.astype(np.float32)
+    machine.fit(data[:200], "pcd", max_iter=3)
+    for size in (10, 100):
+        options = {"k": 1, "batch_size": size, "epochs": 1, "optimizer": "sgd", "learning_rate": 0.05, "seed": 0}
+        ours, _ = timed(lambda: machine.fit(data, "pcd", **options), 2)  # noqa: B023
+        theirs, _ = timed(lambda: BernoulliRBM(500, batch_size=size, n_iter=1, learning_rate=0.05).fit(floats), 2)  # noqa: B023
+        report(f"One PCD-1 epoch, batches of {size}", ours, "scikit-learn", theirs)
+
+
+def _chunking_sentences(path):
+    text = (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode()
+    for block in text.strip().split("\n\n"):
+        rows = [line.split() for line in block.splitlines()]
+        yield (
+            [
+                [
+                    f"{column}/{width}/{d}=" + "|".join(row[column] for row in rows[t + d : t + d + width])
+                    for column, width, offsets in TEMPLATES
+                    for d in offsets
+                    if 0 <= t + d <= len(rows) - width
+                ]
+                for t in range(len(rows))
+            ],
+            [row[2] for row in rows],
+        )
+
+
+def _write_crfsuite(path, sentences):
+    with open(path, "w") as stream:
+        for tokens, labels in sentences:
+            for label, token in zip(labels, tokens, strict=True):
+                print(label, *(name.replace("\\", "\\\\").replace(":", "\\:") for name in token), sep="\t", file=stream)
+            print(file=stream)
+
+
+def _ocr_words(path):
+    words = {}
+    for label, word, *pixels in map(str.split, gzip.decompress(path.read_bytes()).decode().splitlines()):
+        tokens, labels = words.setdefault(word, ([], []))
+        tokens.append([pixel.partition(":")[0] for pixel in pixels])
+        labels.append(label)
+    return words.values()
+
+
+def _read_crfsuite(path):
+    for block in path.read_text().strip("\n").split("\n\n"):
+        rows = [line.split("\t") for line in block.split("\n")]
+        yield [row[1:] for row in rows], [row[0] for row in rows]
+
+
+def _crfsuite(source, target):
+    """Its final objective, with its default options."""
+    import pycrfsuite
+
+    trainer = pycrfsuite.Trainer(verbose=False)
+    for tokens, labels in _read_crfsuite(source):
+        trainer.append(tokens, labels)
+    trainer.train(str(target))
+    return trainer.logparser.last_iteration["loss"]
+
+
+@benchmark
+def chunking():
+    import pycrfsuite
+
+    train, test = shared("data/conll2000/train.txt.gz"), shared("data/conll2000/test.txt")
+    with tempfile.TemporaryDirectory() as name:
+        features, held_out, trained = (Path(name, file) for file in ("train", "test", "model"))
+        _write_crfsuite(features, _chunking_sentences(train))
+        _write_crfsuite(held_out, _chunking_sentences(test))
+        theirs, objective = timed(lambda: _crfsuite(features, trained))
+        ours, remark = _until(objective, lambda max_iter: model("chunker").fit(train, max_iter=max_iter, **CONLL))
+        report("CoNLL-2000 training", ours, "CRFsuite", theirs, remark)
+        same = model("chain_crf").fit(features, format="crfsuite")
+        fit, tagger = model("chunker").fit(train, **CONLL), pycrfsuite.Tagger()
+        print(
+            f"Objectives: {fit.objective:.2f} from columns, {same.objective:.2f} from the CRFsuite file in {same.seconds:.1f} s"
+        )
+        tagger.open(str(trained))
+        theirs, _ = timed(lambda: [tagger.tag(tokens) for tokens, _ in _read_crfsuite(held_out)], 3)
+        report("CoNLL-2000 tagging", timed(lambda: fit.predict(test, "chunk"), 3)[0], "CRFsuite", theirs)
+
+
+@benchmark
+def handwriting():
+    train = shared("data/ocr/train_struct.txt.gz")
+    with tempfile.TemporaryDirectory() as name:
+        _write_crfsuite(Path(name, "train"), _ocr_words(train))
+        theirs, objective = timed(lambda: _crfsuite(Path(name, "train"), Path(name, "model")))
+    ours, remark = _until(
+        objective, lambda max_iter: model("chain_crf").fit(train, format="svmlight", max_iter=max_iter)
+    )
+    report("OCR training", ours, "CRFsuite", theirs, remark)
+
+
+@benchmark
+def sparse_path():
+    data = shared("data/twenty/plants.train.data.gz")
+    ours, chosen, best = ising_path.ours(data)
+    report(
+        "l1(auto) on plants",
+        ours,
+        "glmnet by node",
+        ising_path.peer(data),
+        f"EBIC {chosen:.1f}; best of 100 values {best:.1f}",
+    )

@@ -1,0 +1,60 @@
+"""Whole processes, start-up included."""
+
+import gzip
+import os
+import tempfile
+from pathlib import Path
+
+from harness import benchmark, command, process, python_for, report, shared
+
+
+@benchmark
+def start_up():
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = (
+            shared("models/survey.mrf"),
+            shared("data/tables/Substance.dat"),
+            "--weights",
+            "count",
+            "-o",
+            Path(folder, "f"),
+        )
+        ours = min(command("fit", *arguments)[0] for _ in range(3))
+    theirs = min(process(python_for("pgmpy"), "-c", "import pgmpy.models")[0] for _ in range(3))
+    report("mrfdsl fit survey.mrf", ours, "import pgmpy.models", theirs)
+
+
+@benchmark
+def compiling():
+    for side in (316, 1000, 1414):
+        seconds, memory = command("compile", shared("models/lattice.mrf"), "--set", f"N={side}")
+        print(f"compile of a lattice with N = {side}: {seconds:.2f} s, {memory:.0f} MB", flush=True)
+
+
+@benchmark
+def scaling():
+    """The same iterations on ten times the rows. Copies are altered a little, so that they do not merge."""
+    jobs = [
+        ("ising", "twenty/nltcs.train.data", ["--learner", "pseudolikelihood"]),
+        ("protein", "protein/DHFR.a2m", ["--focus", "DYR_ECOLI", "--reweight", "0.8", "--opt", "tol=0.05"]),
+        ("chunker", "conll2000/train.txt.gz", ["--format", "conll", "--names", "word,pos,chunk", "--opt", "tol=0.03"]),
+    ]
+    for name, file, options in jobs:
+        source = shared(f"data/{file}")
+        text = (gzip.decompress if source.suffix == ".gz" else bytes)(source.read_bytes()).decode()
+        header, _, rest = text.partition("\n>")
+        copies = [
+            f"\n>{rest.replace('L', letter, 1000 * k).replace('V', letter)}" for k, letter in enumerate("VIMFYATSCW")
+        ]
+        with tempfile.TemporaryDirectory() as folder:
+            larger = Path(folder, source.name.removesuffix(".gz"))
+            larger.write_text(header + "".join(copies) if name == "protein" else text * 10)
+            one, ten = (
+                command("fit", shared(f"models/{name}.mrf"), data, *options, "-o", os.devnull)
+                for data in (source, larger)
+            )
+        print(
+            f"{name}: {one[0]:.1f} s and {one[1]:.0f} MB; "
+            f"at ten times the rows {ten[0] / one[0]:.1f}x and {ten[1] / one[1]:.1f}x",
+            flush=True,
+        )

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from oracle import random_model
+from scipy import stats
+
+import mrfdsl
+from mrfdsl.inference.keys import Key
+from mrfdsl.inference.sweeps import Sweeper, random_state
+from mrfdsl.kernels.jit import compiled
+from mrfdsl.kernels.simd import WIDTH, exp, load, store
+from mrfdsl.resources import limits
+
+
+def chains(distribution, lanes, sweeps, key=Key(1), start=None):  # noqa: B008
+    structure = distribution.family.compiled.generic.batch.structure
+    start = start or random_state(structure.layout, lanes, Key(0))
+    return Sweeper.of(structure).run(structure.at(distribution.theta), start, sweeps, key)
+
+
+def test_the_vector_exponential():
+    def exponentiate(values):
+        for at in range(0, len(values), WIDTH):
+            store(values, at, exp(load(values, at)))
+
+    x = np.linspace(-80, 80, 100 * WIDTH, dtype=np.float32)
+    found = x.copy()
+    compiled(exponentiate)(found)
+    np.testing.assert_allclose(found, np.exp(x.astype(float)), rtol=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_sweeps_reach_the_distribution(seed):
+    """Each case fails by chance once in 100,000."""
+    model = random_model(seed, zeros=False)
+    state = chains(mrfdsl.parse(model.text()).at(**model.params), 50_001, 60)
+    expected = model.weights().ravel() / model.weights().sum() * state.lanes
+    counts = np.bincount(np.ravel_multi_index(state.codes, model.weights().shape), minlength=len(expected))
+    rare = expected < 5
+    pooled = [np.append(values[~rare], values[rare].sum() + 5) for values in (counts, expected)]
+    assert stats.chisquare(*pooled).pvalue > 1e-5
+
+
+def test_hundreds_of_levels():
+    """Fails by chance once in 100,000."""
+    state = chains(mrfdsl.parse("var a, b: 300\nclique (a): a / 100\nclique (a, b): 3 * (a == b)").at(), 100_000, 30)
+    expected = np.exp(np.arange(300) / 100)
+    assert (
+        stats.chisquare(np.bincount(state.codes[0], minlength=300), expected / expected.sum() * 100_000).pvalue > 1e-5
+    )
+
+
+def test_lanes_and_variables_draw_independently():
+    """The largest of 4,560 correlations passes 5.5 standard errors about once in 5,000."""
+    codes = chains(mrfdsl.parse("var x[20000]: bit").at(), 96, 1).codes
+    for matrix in (codes.T, codes[:19968].reshape(-1, 96, 96).transpose(1, 0, 2).reshape(96, -1)):
+        assert np.abs(np.corrcoef(matrix) - np.eye(96)).max() < 5.5 / np.sqrt(matrix.shape[1])
+
+
+def test_the_thread_count_changes_nothing():
+    lattice = mrfdsl.parse(
+        "var s[900]: spin\nclique (s[i], s[(i + d) % 900]) for i in 900, d in {1, 30}: s[i] * s[(i + d) % 900] / 3"
+    ).at()
+    with limits(1):
+        alone = chains(lattice, 200, 20).codes
+    with limits(3):
+        assert (chains(lattice, 200, 20).codes == alone).all()

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
+
+from mrfdsl.kernels.products import Rows, product
+from mrfdsl.kernels.rows import mirror
+
+sizes = st.integers(1, 100)
+
+
+@given(sizes, sizes, sizes, st.booleans(), st.booleans(), st.booleans(), st.booleans())
+def test_sums_of_rows_are_the_product(rows, depth, columns, scaled, right_turned, turned, add):
+    rng = np.random.default_rng(rows)
+    left = sparse.random_array((rows, depth), density=rng.random() / 2, format="csr", dtype=np.float32, rng=rng)
+    left.data = left.data if scaled else np.ones_like(left.data)
+    right = np.array(rng.normal(size=(depth, columns)), np.float32, order="F" if right_turned else "C")
+    expected = (left @ right).T if turned else left @ right
+    start = np.ones(expected.shape, np.float32) if add else None
+    found = product(Rows(left.indptr, left.indices, left.data if scaled else left.data[:0]), right, turned, start)
+    np.testing.assert_allclose(found, expected + add, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [5, 32, 77])
+def test_mirror(size):
+    matrix = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32)
+    copied, added = np.triu(matrix, 1), matrix.copy()
+    mirror(copied, False, 0, size)
+    mirror(added, True, 0, size)
+    assert (copied == np.triu(matrix, 1) + np.triu(matrix, 1).T).all()
+    assert (np.triu(added, 1) == np.triu(matrix + matrix.T, 1)).all()
