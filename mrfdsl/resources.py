@@ -139,10 +139,10 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     Cut work into items by its size alone, never by the thread count, so that results do not
     depend on the latter. A call from inside `function` runs in place.
     """
+    items, threads = list(items), thread_count()
+    if threads < 2 or len(items) < 2:
+        return [function(item) for item in items]
     pending = list(enumerate(items))[::-1]
-    threads = thread_count()
-    if min(threads, len(pending)) < 2:
-        return [function(item) for _, item in reversed(pending)]
     results: dict[int, Result] = {}
 
     def drain() -> None:

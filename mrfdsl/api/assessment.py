@@ -20,6 +20,7 @@ from mrfdsl.inference.feasibility import constraints
 from mrfdsl.inference.propriety import improper
 from mrfdsl.inference.tabular import log_tables
 from mrfdsl.learners import Learner, Problem
+from mrfdsl.learners.problem import merged
 from mrfdsl.resources import spans
 
 _LIKELIHOOD_KEYS = ("log_likelihood", "deviance", "df", "aic", "bic")
@@ -114,4 +115,5 @@ def _saturated(problem: Problem) -> tuple[float, int] | None:
             np.where(table > -np.inf, 0, table) for table in log_tables(batch.structure.at(np.zeros(problem.size)))
         ]
         cells = round(float(np.exp(min(junction.tree.log_z(allowed).item(), 700))))
-    return float((batch.weight * np.log(batch.weight / problem.total)).sum()), cells - 1
+    counts = merged(batch).weight
+    return float((counts * np.log(counts / problem.total)).sum()), cells - 1

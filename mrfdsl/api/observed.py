@@ -102,12 +102,9 @@ def product_means(products: np.ndarray, state: State, weight: np.ndarray) -> np.
         known, value = weight, 1.0
         for variable, level in row:
             if variable >= 0:
-                known = known * state.known[variable]
-                value = value * (
-                    state.codes[variable] == level
-                    if variable < discrete
-                    else np.nan_to_num(state.reals[variable - discrete])
-                )
+                own = state.codes[variable] if variable < discrete else state.reals[variable - discrete]
+                known = known * (own >= 0 if variable < discrete else ~np.isnan(own))
+                value = value * (own == level if variable < discrete else np.nan_to_num(own))
         if total := known.sum():
             means[k] = known @ value / total
     return means

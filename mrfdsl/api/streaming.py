@@ -24,11 +24,10 @@ from mrfdsl.family.state import State
 from mrfdsl.family.stored import Packed, Spool, Stored, StoredBatch
 from mrfdsl.family.structure import Batch
 from mrfdsl.graph.binding import Binding
-from mrfdsl.learners.problem import merged
+from mrfdsl.learners.problem import merged, worth_merging
 from mrfdsl.resources import current_cluster, memory_budget, parallel_map, spread
 
 _MOST_HELD = 1 << 26  # bytes of coded data that stay in memory
-_PROBED = 4000  # rows whose repeats decide whether a chunk is worth merging
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,8 +140,7 @@ def _coded(compiled: Compiled, options: DataOptions, apart: bool, piece: Piece) 
         for shard in filter(lambda shard: shard.batch.total, examples.shards):
             batch = shard.batch
             batch = batch if batch.weight.any(0).all() else batch.take(np.flatnonzero(batch.weight.any(0)))
-            probe = batch.take(slice(_PROBED))
-            batch = merged(batch) if merged(probe).lanes < probe.lanes / 2 and not (batch.weight % 1).any() else batch
+            batch = merged(batch) if not (batch.weight % 1).any() and worth_merging(batch) else batch
             stored = Stored(batch.total, batch.lanes, batch.complete)
             yield _Coded(stored, hidden_mask(shard), batch.structure if apart else None, tally), Packed.of(batch)
             tally = Tally()

@@ -12,7 +12,7 @@ from mrfdsl.api.scoring import require_possible
 from mrfdsl.compiler.compilation import Shard
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.keys import Key
-from mrfdsl.learners.problem import Problem, merged
+from mrfdsl.learners.problem import Problem, merged, worth_merging
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,12 @@ class Tally:
     def of(examples: Examples) -> Tally:
         if (reading := examples.reading) is None:
             return Tally()
-        digest = hashlib.blake2b(examples.weights.tobytes(), digest_size=12)
+        digest = hashlib.sha256(examples.weights.tobytes())
         for values in reading.observations.values.values():
             digest.update(np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.data).data)
-        return Tally(examples.count, reading.incomplete_rows, reading.missing_cells, reading.notes, digest.hexdigest())
+        return Tally(
+            examples.count, reading.incomplete_rows, reading.missing_cells, reading.notes, digest.hexdigest()[:24]
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,12 @@ class TrainingData:
         rows = tuple(shard.batch for shard in examples.shards)
         hidden, unmerged = tuple(map(hidden_mask, examples.shards)), rows if (examples.weights % 1).any() else None
         return TrainingData(
-            family, tuple(map(merged, rows)), hidden, Tally.of(examples), examples.conditional, unmerged
+            family,
+            tuple(merged(batch) if worth_merging(batch) else batch for batch in rows),
+            hidden,
+            Tally.of(examples),
+            examples.conditional,
+            unmerged,
         )
 
     def problem(self, key: Key) -> Problem:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 
 import numpy as np
@@ -23,11 +23,12 @@ from mrfdsl.family.structure import Batch, Block, Structure
 from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.grounding import Cliques, Ground
 from mrfdsl.language.syntax import ParamDecl
-from mrfdsl.resources import parallel_map, require_memory
+from mrfdsl.resources import parallel_map, require_memory, spans
 
-_SHARD = 30_000  # variables, where examples stand side by side
+_SHARD, _LEAST_SHARD = 30_000, 8000  # variables, where examples stand side by side
 BYTES_PER_PARAMETER = 80  # θ, its gradient and an optimiser's memory
 _MOST_KEYS = 2**56
+_TURNED = 1 << 18  # cells that are transposed at a time, within the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +201,7 @@ def _grounds(binding: Binding) -> list[Ground]:
     everyone = binding.everyone.example
     sizes = sum((binding.array(d.name).sizes(everyone) for d in binding.declared("var", "hidden")), 0 * everyone)
     order = np.argsort(sizes, kind="stable")
-    shards = 1 << int(max(sizes.sum() - 1, 0) // _SHARD).bit_length()
+    shards = 1 << int(max(sizes.sum() // _SHARD, min(sizes.sum() // _LEAST_SHARD, 3))).bit_length()
     shard = (sizes[order].cumsum() - sizes[order]) * shards // max(sizes.sum(), 1)
     return [Ground(binding, np.sort(examples)) for examples in np.split(order, np.flatnonzero(np.diff(shard)) + 1)]
 
@@ -269,7 +270,13 @@ def _state(ground: Ground, layout: Layout) -> State:
             values, span = binding.observations.values[name], placed.span
             values = values[ground.cells(name)][:, None] if binding.conditional else values.reshape(lanes, -1).T
             if placed.array.domains:
-                np.maximum(values, FREE, out=state.codes[span], casting="unsafe")
+                parallel_map(
+                    partial(_copy_codes, values, state.codes[span]), spans(lanes, max(_TURNED // (len(values) + 1), 64))
+                )
             else:
                 state.reals[span.start - layout.discrete : span.stop - layout.discrete] = values
     return state
+
+
+def _copy_codes(values: np.ndarray, codes: np.ndarray, lanes: slice) -> None:
+    codes[:, lanes] = np.maximum(np.ascontiguousarray(values[:, lanes]), FREE)

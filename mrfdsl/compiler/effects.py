@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mrfdsl.compiler.compilation import Compiled
 from mrfdsl.compiler.tabulation import intern
+from mrfdsl.family.maps import Product
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.structure import Structure
 from mrfdsl.family.tables import Tables
@@ -98,6 +99,9 @@ def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
     large = [b for b in structure.blocks if isinstance(b, Pairs) and b.map.size > _MOST_TABULATED]
     blocks = [tables for block in structure.blocks if block not in large for tables in block.tabulated]
     cells = sum(len(block.which) * prod(block.shape) for block in blocks)
+    products = (block.map.inputs.nnz * prod(block.shape) for block in blocks if isinstance(block.map, Product))
+    if sum(products) * len(structures) > 10 * _MOST_TABULATED:
+        return size, False
     if cells > _MOST_TABULATED and size <= _MOST_DENSE:
         probed = np.arange(structure.layout.variables) % (structure.layout.variables // _PROBED + 1) == 0
         if _rank(effects_of(blocks, size, probed).matrix)[0] == size:

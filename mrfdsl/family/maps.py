@@ -64,6 +64,12 @@ class Sparse:
     def finite(self) -> bool:
         return self.fixed is None or bool(np.isfinite(self.fixed).all())
 
+    @cached_property
+    def used(self) -> np.ndarray:
+        """Which columns of the weights can be other than 0."""
+        learned = np.bincount(self.entries.coords[0] % self.shape[1], minlength=self.shape[1]) > 0
+        return learned if self.fixed is None else learned | self.fixed.any(0)
+
     def _both_ways(self, dtype: np.dtype) -> tuple[sparse.coo_array, sparse.coo_array]:
         def convert() -> tuple[sparse.coo_array, sparse.coo_array]:
             gains = self.entries.data.astype(dtype, copy=False)
@@ -105,6 +111,10 @@ class Product:
     @property
     def shape(self) -> tuple[int, int]:
         return self.rest.shape
+
+    @cached_property
+    def used(self) -> np.ndarray:
+        return self.rows.used | self.rest.used
 
     @cached_property
     def _forward(self) -> Rows:

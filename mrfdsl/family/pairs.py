@@ -93,6 +93,8 @@ class Side:
             if self.real:
                 return (state.reals[self._among_reals] * self.values[0]).astype(dtype)
             codes, level = state.codes[self.variables], self._indicated
+            if state.soft is not None and codes.max() < 0:
+                return self.read(state.soft).astype(dtype, copy=False)
             known = self.values.astype(dtype)[codes] if level is None else (codes == level).astype(dtype)
             return (
                 known

@@ -107,6 +107,14 @@ class State:
         return np.concatenate([self.codes >= 0, ~np.isnan(self.reals)])
 
     @cached_property
+    def unknown_shares(self) -> np.ndarray:
+        """For each discrete variable, the share of the lanes in which it is unknown."""
+        shares = (self.codes.max(1, initial=FREE) < 0).astype(float)
+        mixed = (self.codes.min(1, initial=0) < 0) & (shares == 0)
+        shares[mixed] = np.count_nonzero(self.codes[mixed] < 0, 1) / self.lanes
+        return shares
+
+    @cached_property
     def complete(self) -> bool:
         return bool(self.codes.min(initial=0) >= 0 and not np.isnan(self.reals).any())
 
@@ -145,4 +153,4 @@ class State:
             soft = np.hstack(
                 [np.zeros((len(model), s.lanes), model.dtype) if s.soft is None else s.soft for s in states]
             )
-        return State(np.hstack([s.codes for s in states]), np.hstack([s.reals for s in states]), soft)
+        return State(np.concatenate([s.codes for s in states], 1), np.concatenate([s.reals for s in states], 1), soft)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,6 +11,7 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
+from mrfdsl.family.cache import Cache
 from mrfdsl.family.curves import Curve, argument
 from mrfdsl.family.maps import Product, Sparse
 from mrfdsl.family.network import Factors
@@ -54,12 +56,13 @@ class Tables:
     map: Sparse | Product
     part: np.ndarray  # int32 [clique]
     gain: Gain | None = None
+    derived: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
     @property
     def tabulated(self) -> tuple[Tables, ...]:
         return (self,)
 
-    @property
+    @cached_property
     def work(self) -> int:
         """Roughly the operations that a field costs in one lane."""
         return len(self.scopes) * (sum(self.shape) + 1)
@@ -87,9 +90,25 @@ class Tables:
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         """Add to the field `out`, at least in the rows of the `wanted` variables."""
+        passes = self._passes if wanted is None else self.derived(wanted.tobytes(), lambda: self._passes_for(wanted))
+        for block, reading in passes:
+            block._run(weights, state, reading, out, transpose=False)
+
+    @property
+    def _passes(self) -> list[tuple[Tables, _Reading]]:
+        return [(self, reading) for _, reading in self._conditionals]
+
+    def _passes_for(self, wanted: np.ndarray) -> list[tuple[Tables, _Reading]]:
+        """Each pass, over just the cliques in which it serves a wanted variable."""
+        passes = []
         for column, reading in self._conditionals:
-            if wanted is None or wanted[self.members[:, column]].any():
-                self._run(weights, state, reading, out, transpose=False)
+            if (near := wanted[self.members[:, column]]).all():
+                passes.append((self, reading))
+            elif near.any():
+                gain = self.gain and Gain(self.gain.curve, self.gain.reals[near], self.gain.numbers[near])
+                block = replace(self, scopes=self.scopes[near], which=self.which[near], part=self.part[near], gain=gain)
+                passes.append((block, replace(reading, rows=reading.rows[near])))
+        return passes
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         sums = np.zeros(self.map.shape, field.dtype)
@@ -122,6 +141,10 @@ class Tables:
         return self._matrix(state, [reading for _, reading in self._conditionals], self.layout.rows)
 
     @cached_property
+    def _shape(self) -> np.ndarray:
+        return np.array(self.shape, np.int64)
+
+    @cached_property
     def _whole(self) -> _Reading:
         return _Reading(_WHOLE, self.part.astype(np.int64), self.gain.curve if self.gain else None)
 
@@ -147,7 +170,8 @@ class Tables:
         soft = np.empty((0, 0), out.dtype) if state.soft is None else state.soft.astype(out.dtype, copy=False)
         contract(self.work * state.lanes)(
             tables,
-            np.array(self.shape, np.int64),
+            self._shape,
+            self.map.used,
             self.scopes,
             self.which,
             reading.place,

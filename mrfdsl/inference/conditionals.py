@@ -7,33 +7,32 @@ from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map
 
 _CELLS = 1 << 18  # of a field: what one task works on
-_NO_CODES, _NO_WEIGHT = np.empty((0, 0), np.int8), np.empty((0, 0), np.float32)
+_NO_CODES, _NOTHING = np.empty((0, 0), np.int8), np.empty((0, 0), np.float32)
 
 
 def runs(layout: Layout, lanes: int, variables: slice = slice(None)) -> list[slice]:
     return layout.runs(variables, most=max(_CELLS // lanes, 1))
 
 
-def normalise(logits: np.ndarray) -> np.ndarray:
-    """Turn `logits[variable, level, lane]` into probabilities in place, and return ln Σ exp of them.
+def normalise(logits: np.ndarray) -> None:
+    """Turn `logits[variable, level, lane]` into probabilities in place. If every level is impossible, they are 0.
 
-    Where every level is impossible, the probabilities are 0.
+    Only large models run in float32, and those are worth compiling for.
     """
     if logits.dtype == np.float32:
-        return _softmax(logits, _NO_CODES, _NO_WEIGHT)
+        vectorised("logits").softmax(logits, _NOTHING, _NO_CODES, _NOTHING)
+    else:
+        _log_total(logits)
+
+
+def _log_total(logits: np.ndarray) -> np.ndarray:
+    """`normalise`, which also gives ln Σ exp of the logits."""
     top = np.maximum(logits.max(1), np.finfo(logits.dtype).min)
     logits -= top[:, None]
     np.exp(logits, out=logits)
     total = np.maximum(logits.sum(1), 1)
     logits /= total[:, None]
     return np.log(total, out=total) + top
-
-
-def _softmax(logits: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
-    """For the large models that run in float32, which are worth compiling for."""
-    totals = np.empty(logits.shape[::2], np.float32)
-    vectorised("logits").softmax(logits, totals, codes, weight)
-    return totals
 
 
 def probabilities(layout: Layout, field: np.ndarray, variables: slice = slice(None)) -> np.ndarray:
@@ -68,11 +67,13 @@ def conditional_loss(layout: Layout, state: State, field: np.ndarray, weight: np
     def of_run(run: slice) -> np.ndarray:
         logits, own = layout.by_level(field, run), weight[layout.part[run]] if layout.parts > 1 else weight
         if field.dtype == np.float32:
-            return layout.by_part(_softmax(logits, state.codes[run], own), run)
+            losses = np.empty(logits.shape[::2], np.float32)
+            vectorised("logits").softmax(logits, losses, state.codes[run], own)
+            return layout.by_part(losses, run)
         (variables, levels, lanes), flat = logits.shape, logits.reshape(-1)
         cells = (state.codes[run] + np.arange(0, variables * levels, levels)[:, None]) * lanes + np.arange(lanes)
         chosen = flat[cells]
-        losses = normalise(logits) - chosen
+        losses = _log_total(logits) - chosen
         flat[cells] -= 1
         logits *= own[:, None]
         return layout.by_part(losses, run)

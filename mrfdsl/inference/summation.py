@@ -7,7 +7,7 @@ an RBM unknown, it lists the smaller layer.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -33,14 +33,19 @@ class Summation:
     @staticmethod
     def plan(batch: Batch) -> Summation:
         """For a batch whose real variables are all known."""
-        structure, unknown = batch.structure, batch.state.codes < 0
+        structure, shares = batch.structure, batch.state.unknown_shares
         layout, bits = structure.layout, np.log2(structure.layout.levels)
-        summed = _independent(structure, np.append(unknown.mean(1) * (bits + 1e-9), np.zeros(layout.reals)))
-        listed = unknown.any(1) & ~summed[: layout.discrete]
-        if listed.any() and layout.parts > 1:
+        summed = _independent(structure, np.append(shares * (bits + 1e-9), np.zeros(layout.reals)))
+        listed = (shares > 0) & ~summed[: layout.discrete]
+        if not listed.any():
+            return Summation(structure, summed, structure.work, False)
+        if layout.parts > 1:
             return Summation(structure, summed, np.inf, True)
-        completions = np.exp2(np.minimum(bits[listed] @ unknown[listed], 200)).mean()
-        return Summation(structure, summed, float(completions) * structure.work, bool(listed.any()))
+        always, sometimes = listed & (shares == 1), listed & (shares < 1)
+        completions = np.exp2(
+            np.minimum(bits[always].sum() + bits[sometimes] @ (batch.state.codes[sometimes] < 0), 200)
+        )
+        return Summation(structure, summed, float(completions.mean()) * structure.work, True)
 
     @cached_property
     def _stretch(self) -> slice:
@@ -55,10 +60,9 @@ class Summation:
         if self._stretch.start == self._stretch.stop:
             return state
         layout = potentials.layout
-        blank = State(state.codes, state.reals, np.zeros((layout.columns, state.lanes), potentials.theta.dtype))
-        return State(
-            state.codes, state.reals, probabilities(layout, potentials.field(blank, self.summed), self._stretch)
-        )
+        blank = State(state.codes, state.reals, _zeros(layout.columns, state.lanes, potentials.theta.dtype))
+        soft = probabilities(layout, potentials.field(blank, self.summed), self._stretch)
+        return State(state.codes, state.reals, soft)
 
     def _log_z(self, potentials: Potentials, soft: State) -> np.ndarray:
         """Mean score plus entropy, which is exact for the distributions of `soften`."""
@@ -163,13 +167,13 @@ class Summation:
         for run in layout.runs(self._stretch):
             chances = layout.by_level(soft.soft, run)
             if rng:
-                left, levels = (chances.sum(1) * rng.random(codes[run].shape, chances.dtype), np.zeros_like(codes[run]))
+                left, levels = rng.random(codes[run].shape, chances.dtype), np.zeros_like(codes[run])
                 for level in range(chances.shape[1] - 1):
                     left -= chances[:, level]
-                    levels += left >= 0
+                    levels += (left >= 0).view(np.int8)
                 if not self._finite:  # rounding must not reach a last level that is impossible
                     levels = np.minimum(levels, chances.shape[1] - 1 - (chances[:, ::-1] > 0).argmax(1))
-            np.copyto(codes[run], levels if rng else chances.argmax(1), "unsafe", codes[run] < 0)
+            codes[run] += (codes[run] < 0) * ((levels if rng else chances.argmax(1).astype(codes.dtype)) - codes[run])
         return State(codes, soft.reals)
 
 
@@ -204,6 +208,12 @@ class Completions:
             rest, level = np.divmod(rest, radix)
             state.codes[variable] = np.maximum(state.codes[variable], level)
         return state
+
+
+@lru_cache(4)
+def _zeros(rows: int, lanes: int, dtype: np.dtype) -> np.ndarray:
+    """Never written to, and so shared."""
+    return np.zeros((rows, lanes), dtype)
 
 
 def _independent(structure: Structure, worth: np.ndarray) -> np.ndarray:

@@ -21,15 +21,20 @@ def _put(array: Any, position: int, count: int, vector: Any, spare: Any) -> None
             array[np.uint64(position + lane)] = spare[lane]
 
 
-@compiled
-def softmax(logits: np.ndarray, totals: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> None:
-    """Turn `logits[variable, level, lane]` into probabilities, and write ln Σ exp of them to `totals`.
+@inlined
+def _share(logit: Any) -> Any:
+    return select(logit < _LEAST_LOGIT, 0.0, exp(logit))
 
-    Given `codes[variable, lane]`, write −ln p(code) instead, and leave its gradient times `weight`, which is
+
+@compiled
+def softmax(logits: np.ndarray, losses: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> None:
+    """Turn `logits[variable, level, lane]` into probabilities.
+
+    Given `codes[variable, lane]`, write −ln p(code) to `losses`, and leave instead its gradient times `weight`, which is
     `[1, lane]` or `[variable, lane]`.
     """
     variables, levels, lanes = logits.shape
-    flat, out, scratch = logits.ravel(), totals.ravel(), np.empty((levels + 1) * WIDTH, np.float32)
+    flat, out, scratch = logits.ravel(), losses.ravel(), np.empty((levels + 1) * WIDTH, np.float32)
     spare, zero = scratch[levels * WIDTH :], splat(np.float32(0))
     for v in range(variables):
         for lane in range(0, lanes, WIDTH):
@@ -38,16 +43,21 @@ def softmax(logits: np.ndarray, totals: np.ndarray, codes: np.ndarray, weight: n
             for a in range(levels):
                 top = maximum(top, peek(flat, at + a * lanes))
             code = peek(codes, v * lanes + lane) if len(codes) else splat(-1)
-            for a in range(levels):
+            if levels == 2:  # one of the two is the top, so one exponential serves
+                low, high = peek(flat, at) - top, peek(flat, at + lanes) - top
+                lesser, own = _share(low + high), select(code == 0, low, high)
+                store(scratch, 0, select(low == 0.0, zero + 1.0, lesser))
+                store(scratch, WIDTH, select(high == 0.0, zero + 1.0, lesser))
+                total = lesser + 1.0
+            for a in range(0 if levels == 2 else levels):
                 logit = peek(flat, at + a * lanes) - top
-                share = select(logit < _LEAST_LOGIT, zero, exp(logit))
-                store(scratch, a * WIDTH, share)
-                total, own = total + share, select(code == a, logit, own)
+                store(scratch, a * WIDTH, _share(logit))
+                total, own = total + load(scratch, a * WIDTH), select(code == a, logit, own)
             total = maximum(total, zero + 1.0)
             gain = peek(weight, min(v, len(weight) - 1) * lanes + lane) if len(codes) else zero + 1.0
             scale = gain / total
             for a in range(levels):
-                _put(
-                    flat, at + a * lanes, count, load(scratch, a * WIDTH) * scale - select(code == a, gain, zero), spare
-                )
-            _put(out, v * lanes + lane, count, log(total) - own if len(codes) else log(total) + top, spare)
+                slope = load(scratch, a * WIDTH) * scale - select(code == a, gain, zero)
+                _put(flat, at + a * lanes, count, slope, spare)
+            if len(codes):
+                _put(out, v * lanes + lane, count, log(total) - own, spare)

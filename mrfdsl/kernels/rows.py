@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, load, peek, splat, store, transpose
+from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, peek, splat, store, transpose
 
 _STRIP = 16  # result rows that are written out together
 
@@ -116,7 +115,7 @@ def active(codes: np.ndarray, offsets: np.ndarray, only: int, by_lane: bool) -> 
             for lane in range(0, lanes, WIDTH):
                 found = bits(peek(codes, v * lanes + lane) == level) & ((1 << min(WIDTH, lanes - lane)) - 1)
                 while found:
-                    picked[count] = lane + trailing_zeros(found)
+                    picked[count] = lane + first_bit(found)
                     count += np.uint64(1)
                     found &= found - 1
             by_column[column + 1] = count

@@ -204,6 +204,12 @@ def as_bits(_: Any, floats: Any) -> Any:
 
 
 @intrinsic
+def _converted(_: Any, integers: Any) -> Any:
+    floats = ir.VectorType(ir.FloatType(), WIDTH)
+    return Vector(types.float32)(integers), lambda context, builder, _, values: builder.sitofp(values[0], floats)
+
+
+@intrinsic
 def _nearest(_: Any, floats: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         kind = ir.FunctionType(values[0].type, [values[0].type])
@@ -220,6 +226,12 @@ def bits(_: Any, truths: Any) -> Any:
         return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
 
     return types.int64(truths), generate
+
+
+@intrinsic
+def first_bit(_: Any, word: Any) -> Any:
+    """The place of the lowest bit that is set."""
+    return word(word), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
 
 
 @inlined
@@ -254,4 +266,4 @@ def log(x: Any) -> Any:
     m = as_float(as_bits(x) - (n << 23))
     z = (m - 1.0) / (m + 1.0)
     series = 2.0 + z * z * (2 / 3 + z * z * (2 / 5 + z * z * (2 / 7 + z * z * (2 / 9))))
-    return (as_float(n ^ 0x4B000000) - 2.0**23) * 0.6931471805599453 + z * series
+    return _converted(n) * 0.6931471805599453 + z * series

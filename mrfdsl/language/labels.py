@@ -22,6 +22,7 @@ from mrfdsl.language.syntax import (
     Subsets,
     VariableDecl,
 )
+from mrfdsl.language.trees import COMPARISONS
 
 _SHOWN = 12
 
@@ -73,6 +74,10 @@ class Labels:
             for variable, label in (operands, operands[::-1]):
                 if isinstance(label, Constant):
                     self._require_among(variable, [label.value], label.span)
+        elif operation.operator in COMPARISONS and all(
+            isinstance(o, Ref) and o.name in self._indices for o in operands
+        ):
+            return  # two loop indices compare by the order of their set
         else:
             for operand in operands[:1] if operation.operator == "if" else operands:
                 self.require_number(operand)

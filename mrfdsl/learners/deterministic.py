@@ -66,7 +66,7 @@ class Deterministic(ABC):
         cells = max(problem.cells, 1e-300)
         # A score is a running sum, whose rounding grows with its terms.
         terms = max(64, *(batch.structure.layout.reals for batch in problem.batches))
-        noise = cells * float(np.finfo(dtype).eps) * (terms if dtype is np.float64 else 1)
+        noise = cells * float(np.finfo(dtype).eps) * (terms if dtype is np.float64 else 4)
         step, recent = start, deque[float](maxlen=2)
         theta: np.ndarray = start.theta.astype(dtype)
         model = None

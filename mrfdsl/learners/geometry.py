@@ -22,7 +22,7 @@ from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import random_state
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.learners.problem import Problem
-from mrfdsl.resources import spans
+from mrfdsl.resources import parallel_map, spans
 
 MOST_WHITENED = 1000  # parameters
 _SAMPLED_WORK = 2_000_000  # operations spent on estimating the information
@@ -52,19 +52,29 @@ class Rates:
     @staticmethod
     def of(batch: Batch) -> Rates:
         """From the known cells, with one imaginary example so that no share is 0."""
-        layout, state = batch.structure.layout, batch.state
-        weight = batch.weight[0] / batch.weight.mean() if layout.parts == 1 else np.zeros(state.lanes)
-        counts = np.repeat(1 / layout.levels, layout.levels)
-        for run in layout.runs(most=(1 << 18) // state.lanes + 1):
-            if state.codes[run].max() >= 0:
-                rows = slice(layout.offsets[run.start], layout.offsets[run.stop])
-                counts[rows] += state.indicators(layout, run, np.float32) @ weight.astype(np.float32)
-        shares = counts / np.add.reduceat(counts, layout.offsets[:-1]).repeat(layout.levels)
-        return Rates(shares, *_moments(batch))
+        batch = batch.loaded()
+        return batch.state.derived(
+            (Rates, hash(batch.weight.tobytes())), lambda: Rates(_shares(batch), *_moments(batch))
+        )
 
     def state(self, layout: Layout) -> State:
         """One lane that stands for this distribution."""
         return State(layout.blank().codes, self.means[:, None], self.shares[:, None])
+
+
+def _shares(batch: Batch) -> np.ndarray:
+    layout, state = batch.structure.layout, batch.state
+    counts = np.repeat(1 / layout.levels, layout.levels)
+    if layout.parts == 1:
+        weight = (batch.weight[0] / batch.weight.mean()).astype(np.float32)
+
+        def count(run: slice) -> None:
+            if state.codes[run].max() >= 0:
+                rows = slice(layout.offsets[run.start], layout.offsets[run.stop])
+                counts[rows] += state.indicators(layout, run, np.float32) @ weight
+
+        parallel_map(count, layout.runs(most=(1 << 19) // state.lanes + 1))
+    return counts / np.add.reduceat(counts, layout.offsets[:-1]).repeat(layout.levels)
 
 
 def _moments(batch: Batch) -> tuple[np.ndarray, np.ndarray]:
@@ -246,7 +256,8 @@ def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.n
         else:
             counts = block.score_transpose(state, weight)
             if not problem.conditional:
-                counts *= 1 - counts / np.maximum(counts.sum(1, keepdims=True), 1e-300)
+                uses = np.bincount(block.which, minlength=len(counts))[:, None]
+                counts *= 1 - counts / np.maximum(uses * problem.total, 1e-300)
         _squared(block.map).transpose(counts.astype(dtype), curvature)
 
 

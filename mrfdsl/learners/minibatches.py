@@ -10,6 +10,7 @@ import numpy as np
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
 from mrfdsl.learners.problem import Problem
+from mrfdsl.resources import parallel_map, spans
 
 _MOST_REPEATS = 16  # an epoch has at most this many draws for each distinct example
 _VISIT = 16  # minibatches that are drawn from a stored batch each time that it is unpacked
@@ -35,6 +36,13 @@ def minibatches(problem: Problem, size: int, start: int) -> Iterator[tuple[int, 
     return islice((item for number in count(done) for item in _round(problem, size, number)), skip, None)
 
 
+def _turned(array: np.ndarray) -> np.ndarray:
+    """The transpose, copied a block at a time, which keeps it within the cache."""
+    turned = np.empty(array.shape[::-1], array.dtype)
+    parallel_map(lambda run: np.copyto(turned[run], array[:, run].copy().T), spans(len(turned), 512))
+    return turned
+
+
 def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batch]]:
     """An epoch or, where the data is in chunks, a visit to one of them."""
     rng, batches = (problem.key / "epoch" / number).generator(), problem.batches
@@ -50,7 +58,7 @@ def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batc
     lanes = rng.permutation(np.minimum(np.searchsorted(batch.weight[0].cumsum(), marks, "right"), state.lanes - 1))
     by_lane = state.codes.T, state.reals.T
     if draws >= state.lanes:
-        by_lane = state.derived("by lane", lambda: (state.codes.T.copy(), state.reals.T.copy()))
+        by_lane = state.derived("by lane", lambda: (_turned(state.codes), _turned(state.reals)))
     for run in np.array_split(lanes, -(-draws // size)):
         taken = State(*(np.ascontiguousarray(rows[run].T) for rows in by_lane))
         yield k, Batch(batch.structure, taken, np.full((1, len(run)), 1 / len(run)))

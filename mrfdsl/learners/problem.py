@@ -17,6 +17,8 @@ from mrfdsl.inference.keys import Key
 
 Terms = Callable[[np.ndarray], np.ndarray]  # from θ to the unweighted loss of each example
 
+_PROBED = 2000  # examples
+
 
 @dataclass(frozen=True, eq=False)
 class Problem:
@@ -131,6 +133,14 @@ def merged(batch: Batch) -> Batch:
     if len(first) == state.lanes:
         return batch
     return Batch(batch.structure, state.take(first), np.bincount(same, batch.weight[0])[None])
+
+
+def worth_merging(batch: Batch) -> bool:
+    """Whether a sample of the examples repeats enough to pay for sorting them all."""
+    if batch.lanes <= 10 * _PROBED and batch.state.codes.size <= 1 << 22:
+        return True
+    probe = batch.take(np.arange(0, batch.lanes, batch.lanes // _PROBED + 1))
+    return merged(probe).lanes < 0.98 * probe.lanes
 
 
 def by_completeness(batch: Batch) -> tuple[Batch | None, Batch | None]:

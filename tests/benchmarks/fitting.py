@@ -122,9 +122,7 @@ def chunking():
         report("CoNLL-2000 training", ours, "CRFsuite", theirs, remark)
         same = model("chain_crf").fit(features, format="crfsuite")
         fit, tagger = model("chunker").fit(train, **CONLL), pycrfsuite.Tagger()
-        print(
-            f"Objectives: {fit.objective:.2f} from columns, {same.objective:.2f} from the CRFsuite file in {same.seconds:.1f} s"
-        )
+        print(f"Objectives: {fit.objective:.2f} from columns, {same.objective:.2f} from the CRFsuite file")
         tagger.open(str(trained))
         theirs, _ = timed(lambda: [tagger.tag(tokens) for tokens, _ in _read_crfsuite(held_out)], 3)
         report("CoNLL-2000 tagging", timed(lambda: fit.predict(test, "chunk"), 3)[0], "CRFsuite", theirs)
