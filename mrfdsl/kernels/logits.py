@@ -30,8 +30,8 @@ def _share(logit: Any) -> Any:
 def softmax(logits: np.ndarray, losses: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> None:
     """Turn `logits[variable, level, lane]` into probabilities.
 
-    Given `codes[variable, lane]`, write −ln p(code) to `losses`, and leave instead its gradient times `weight`, which is
-    `[1, lane]` or `[variable, lane]`.
+    Given `codes[variable, lane]`, write −ln p(code) to `losses`, and leave instead its gradient times `weight`,
+    which is `[1, lane]` or `[variable, lane]`.
     """
     variables, levels, lanes = logits.shape
     flat, out, scratch = logits.ravel(), losses.ravel(), np.empty((levels + 1) * WIDTH, np.float32)
