@@ -48,14 +48,15 @@ class Contrastive(Stochastic):
     def gradients(self, problem: Problem, theta: np.ndarray, memory: Memory, start: int) -> Iterator[Gradient]:
         require_mobility(problem, self.name)
         chains = self.chains or (_CHAINS_OF_A_PART if problem.conditional else self.batch_size)
-        moments = self._moments(problem)
-        phases = [Phases(problem, k, self.positive, chains, moments) for k in range(len(problem.batches))]
-        for update, (number, batch) in enumerate(minibatches(problem, self.batch_size, start), start):
-            potentials, key, own = (batch.structure.at(theta), problem.key / update, number * problem.conditional)
-            codes, reals = f"codes {own}", f"reals {own}"
+        moments, plans = self._moments(problem), dict[int, Phases]()
+        for update, (number, source, batch) in enumerate(minibatches(problem, self.batch_size, start), start):
+            if number not in plans or plans[number].source is not source:
+                plans[number] = Phases(problem, source, self.positive, chains, moments)
+            potentials, key, phases = batch.structure.at(theta), problem.key / update, plans[number]
+            codes, reals = f"codes {number}", f"reals {number}"
             last = State(memory[codes], memory[reals]) if codes in memory else None
-            origin = self.origin(phases[number], potentials, batch.state, last, key)
-            gradient, last = phases[number].contrast(potentials, batch, origin, self.k, key)
+            origin = self.origin(phases, potentials, batch.state, last, key)
+            gradient, last = phases.contrast(potentials, batch, origin, self.k, key)
             memory[codes], memory[reals] = last.codes, last.reals
             yield gradient
 

@@ -13,7 +13,7 @@ from mrfdsl.learners.problem import Problem
 from mrfdsl.resources import parallel_map, spans
 
 _MOST_REPEATS = 16  # an epoch has at most this many draws for each distinct example
-_VISIT = 16  # minibatches that are drawn from a stored batch each time that it is unpacked
+_POOLED_CHUNKS, _POOLED_UPDATES = 32, 512  # so that a sorted table still gives mixed minibatches
 
 
 def _draws(problem: Problem, size: int) -> int:
@@ -26,14 +26,41 @@ def updates_per_epoch(problem: Problem, size: int) -> int:
     return len(problem.batches) if problem.conditional else -(-_draws(problem, size) // size)
 
 
-def minibatches(problem: Problem, size: int, start: int) -> Iterator[tuple[int, Batch]]:
-    """From update `start` on: the number of a batch, and some of its examples, with weights that sum to about 1.
+def minibatches(problem: Problem, size: int, start: int) -> Iterator[tuple[int, Batch, Batch]]:
+    """From update `start` on: a number, a batch, and some of its examples, with weights that sum to about 1.
 
-    Where examples stand side by side, a minibatch is one whole batch.
+    Where examples stand side by side, a minibatch is one whole batch, and the number tells which.
     """
-    sampled = not problem.conditional and len(problem.batches) > 1
-    done, skip = divmod(start, _VISIT if sampled else updates_per_epoch(problem, size))
+    pooled = not problem.conditional and len(problem.batches) > 1
+    done, skip = divmod(start, _POOLED_UPDATES if pooled else updates_per_epoch(problem, size))
     return islice((item for number in count(done) for item in _round(problem, size, number)), skip, None)
+
+
+def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batch, Batch]]:
+    """An epoch or, where the data is in chunks, a pass over a pool of examples from several of them."""
+    rng, batches = (problem.key / "epoch" / number).generator(), problem.batches
+    if problem.conditional:
+        for k in rng.permutation(len(batches)).tolist():
+            batch = batches[k].loaded()
+            yield k, batches[k], Batch(batch.structure, batch.state, batch.weight * len(batches) / problem.total)
+        return
+    batch, draws = batches[0], _draws(problem, size)
+    if len(batches) > 1:
+        chosen = _evenly(np.array([batch.total for batch in batches]), _POOLED_CHUNKS, rng)
+        chunks, each = (batches[k].loaded() for k in chosen), size * _POOLED_UPDATES // _POOLED_CHUNKS
+        pool = State.join([chunk.state.take(_evenly(chunk.weight[0], each, rng)) for chunk in chunks])
+        batch, draws = Batch(batch.structure, pool, np.ones((1, pool.lanes))), pool.lanes
+    state = batch.state
+    by_lane = state.derived("by lane", lambda: (_turned(state.codes), _turned(state.reals)))
+    for run in np.array_split(rng.permutation(_evenly(batch.weight[0], draws, rng)), -(-draws // size)):
+        taken = State(*(np.ascontiguousarray(rows[run].T) for rows in by_lane))
+        yield 0, batch, Batch(batch.structure, taken, np.full((1, len(run)), 1 / len(run)))
+
+
+def _evenly(weights: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Evenly spaced draws take each item as often as its weight says, give or take one."""
+    marks = (np.arange(draws) + rng.random()) * (weights.sum() / draws)
+    return np.minimum(np.searchsorted(weights.cumsum(), marks, "right"), len(weights) - 1)
 
 
 def _turned(array: np.ndarray) -> np.ndarray:
@@ -41,24 +68,3 @@ def _turned(array: np.ndarray) -> np.ndarray:
     turned = np.empty(array.shape[::-1], array.dtype)
     parallel_map(lambda run: np.copyto(turned[run], array[:, run].copy().T), spans(len(turned), 512))
     return turned
-
-
-def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batch]]:
-    """An epoch or, where the data is in chunks, a visit to one of them."""
-    rng, batches = (problem.key / "epoch" / number).generator(), problem.batches
-    if problem.conditional:
-        for k in rng.permutation(len(batches)).tolist():
-            batch = batches[k].loaded()
-            yield k, Batch(batch.structure, batch.state, batch.weight * len(batches) / problem.total)
-        return
-    k = int(rng.choice(len(batches), p=[batch.total / problem.total for batch in batches]))
-    batch, draws = batches[k].loaded(), _VISIT * size if len(batches) > 1 else _draws(problem, size)
-    # Evenly spaced draws take each example as often as its weight says, give or take one.
-    marks, state = (np.arange(draws) + rng.random()) * (batch.total / draws), batch.state
-    lanes = rng.permutation(np.minimum(np.searchsorted(batch.weight[0].cumsum(), marks, "right"), state.lanes - 1))
-    by_lane = state.codes.T, state.reals.T
-    if draws >= state.lanes:
-        by_lane = state.derived("by lane", lambda: (_turned(state.codes), _turned(state.reals)))
-    for run in np.array_split(lanes, -(-draws // size)):
-        taken = State(*(np.ascontiguousarray(rows[run].T) for rows in by_lane))
-        yield k, Batch(batch.structure, taken, np.full((1, len(run)), 1 / len(run)))

@@ -27,21 +27,21 @@ _COMPLETING_SWEEPS = 5
 
 @dataclass(frozen=True, eq=False)
 class Phases:
-    """For the minibatches of one of a problem's batches."""
+    """For the minibatches that are drawn from `source`."""
 
     problem: Problem
-    number: int
+    source: Batch
     positive: str
     chains: int
     moments: np.ndarray | None  # the mean of f(x) over all the data, to stand for every minibatch's
 
     @cached_property
     def _sweeper(self) -> Sweeper:
-        return Sweeper.of(self.problem.batches[self.number].structure)
+        return Sweeper.of(self.source.structure)
 
     @cached_property
     def _exact(self) -> Engine | None:
-        batch = self.problem.batches[self.number].loaded()
+        batch = self.source.loaded()
         if self.positive == "exact":
             return engine(batch, Method("exact"))
         cheap = _EXACT_WORK * batch.structure.work * batch.state.lanes

@@ -16,16 +16,23 @@ from mrfdsl.learners.geometry import Biases, Rates, plausible, units
 from mrfdsl.learners.problem import Problem
 
 _SHRINKING = (1, 0.5, 0.2, 0)  # the shares of the given values that are tried
+_ACTIVE = 40  # hidden bits that are on at the start
 _PROBED = 2_000_000  # operations spent on measuring slopes
 
 
 def independent(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    """θ with its unset biases at the data's own rates, so that a fit starts no worse than independence."""
+    """θ with its unset biases at the data's own rates, so that a fit starts no worse than independence.
+
+    A wide hidden layer starts mostly at its first level. Chains over such sparse codes mix better, and cost less.
+    """
     theta = theta.copy()
     if not problem.conditional and problem.statistics is None:
         batch = problem.batches[0]
-        field = np.zeros(batch.structure.layout.rows)
-        field[: batch.structure.layout.columns] = np.log(Rates.of(batch).shares)
+        layout, field = batch.structure.layout, np.zeros(batch.structure.layout.rows)
+        field[: layout.columns] = np.log(Rates.of(batch).shares)
+        hidden = np.flatnonzero(problem.hidden[0][: layout.discrete])
+        if batch.structure.has_pairs and len(hidden) > 2 * _ACTIVE:
+            field[layout.offsets[hidden]] += np.log(len(hidden) / _ACTIVE - 1)
         Biases(batch.structure, _unset(problem, theta)).add(field, theta)
     return proper(problem, theta)
 

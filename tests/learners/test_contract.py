@@ -77,13 +77,13 @@ def test_the_seed_fixes_the_fit_for_any_thread_count(name):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_a_ridge_shrinks_by_the_same_rule(name):
-    """With counts of 30 and 10, every learner's estimate of one log-odds lies between 0 and log 3."""
-    model, data = mrfdsl.parse("var a: bit\nparam w with l2(2)\nclique (a): w * a"), {"a": [1] * 30 + [0] * 10}
+    """With counts of 300 and 100, the log-odds lies below log 3. The bound is over four standard errors."""
+    model, data = mrfdsl.parse("var a: bit\nparam w with l2(20)\nclique (a): w * a"), {"a": [1] * 300 + [0] * 100}
     w = float(model.fit(data, name, seed=0, **quick(name)).params["w"])
     if name in ("score-matching", "nce"):
         assert 0.2 < w < 1
     else:
-        assert 30 - 40 / (1 + np.exp(-w)) - 4 * w == pytest.approx(0, abs=0.3)
+        assert 300 - 400 / (1 + np.exp(-w)) - 40 * w == pytest.approx(0, abs=7)
 
 
 @pytest.mark.parametrize("name", LEARNERS)

@@ -107,8 +107,8 @@ def test_a_hidden_variable_that_adds_nothing_leaves_its_errors_blank():
 
 def test_the_bootstrap_gives_intervals_and_inclusion_rates(monkeypatch):
     """With 150 replicates an error is good to 6%, so 25% fails once in 10,000 seeds."""
-    x, run = chain(4, 500), uncertainty.parallel_map
-    monkeypatch.setattr(uncertainty, "parallel_map", lambda *task: run(*pickle.loads(pickle.dumps(task))))
+    x, run = chain(4, 500), uncertainty.spread
+    monkeypatch.setattr(uncertainty, "spread", lambda *task: run(*pickle.loads(pickle.dumps(task))))
     plain, drawn = (mrfdsl.parse(PAIR).fit({"a": x[:, 0], "b": x[:, 1]}, bootstrap=n, seed=0) for n in (None, 150))
     columns = drawn.estimates()
     assert list(columns) == ["name", "estimate", "std_error", "lower", "upper"]
