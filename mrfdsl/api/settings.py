@@ -105,7 +105,7 @@ def _is_file(value: Any) -> bool:
 
 
 def _alone(statement: str, name: str) -> Binding:
-    return Binding(read(Source(f"{statement}\nvar x: bit", f"--set {name}")))
+    return Binding(read(Source(f"{statement}\nvar `a variable`: bit", f"--set {name}")))
 
 
 def _rows(path: Any) -> list[list[Any]]:

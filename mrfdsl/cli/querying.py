@@ -37,6 +37,16 @@ def _given(distribution: Any, given: list[str] | None, evidence: Path | None) ->
     return {**(distribution.read_evidence(evidence) if evidence else {}), **assignments(items, "--given")}
 
 
+def _require_csv(output: Path | None, inputs: list[Any]) -> None:
+    from mrfdsl.api.files import require_writable
+    from mrfdsl.data import named_format
+
+    if output:
+        require_writable(output, inputs)
+        if named_format(output.name) not in (None, "csv") or output.suffix.lower() == ".gz":
+            raise OptionError(f"The output is CSV, and {output} names another format. End the name in .csv.")
+
+
 def _warn(call: Call, found: Any) -> None:
     if not found["reliable"]:
         call.remark(
@@ -108,11 +118,9 @@ def sample(
     output: Output = None,
 ) -> None:
     """Print samples of the observed variables, as CSV that `fit` reads back."""
-    from mrfdsl.api.files import require_writable
     from mrfdsl.report.summary import table, trust_facts
 
-    if output:
-        require_writable(output, [model, data, evidence])
+    _require_csv(output, [model, data, evidence])
     distribution = call.distribution(model, data)
     samples = distribution.sample(
         n, _given(distribution, given, evidence), data, **{"sweeps": sweeps} | _options(call, method, opt)
@@ -140,11 +148,9 @@ def predict(
     output: Output = None,
 ) -> None:
     """Print the data as CSV, with absent cells and hidden variables filled in."""
-    from mrfdsl.api.files import require_writable
     from mrfdsl.report.summary import accuracy_summary
 
-    if output:
-        require_writable(output, [model, data])
+    _require_csv(output, [model, data])
     prediction = call.distribution(model, data).prediction(data, target, decode, **_options(call, method, opt))
     report = prediction.evaluation() if target else None
     if output or not (report and call.json):

@@ -105,6 +105,9 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     def run(**given: Any) -> None:
         from mrfdsl.api.options import resources
 
+        for name in assignments(given.get("opt"), "--opt"):
+            if name in {*given, "map"} - {"sweeps"}:
+                raise OptionError(f"'{name}' belongs to the command, and cannot be given in --opt. See --help.")
         common, data = ({name: given.pop(name) for name in group} for group in (_COMMON, _DATA))
         data = {name: value for name, value in data.items() if value is not None and value is not False}
         with resources(common["threads"], common["max_memory"], common["cluster"]):
@@ -136,7 +139,11 @@ def assignments(items: list[str] | None, flag: str) -> dict[str, str]:
     for name, sign, _ in pairs:
         if not sign or not name.strip():
             raise OptionError(f"{flag} takes NAME=VALUE, not '{name}'.")
-    return {name.strip(): value.strip() for name, _, value in pairs}
+    found: dict[str, str] = {}
+    for name, _, value in pairs:
+        if found.setdefault(name.strip(), value.strip()) != value.strip():
+            raise OptionError(f"{flag} gives '{name.strip()}' two values. Keep one.")
+    return found
 
 
 def plain(value: Any) -> Any:

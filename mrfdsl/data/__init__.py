@@ -4,6 +4,7 @@ Every source becomes a `Table` or a list of `Examples`. Either is arranged into 
 holds the raw cells of each slot, and those are coded once, by the model's domains.
 """
 
+from mrfdsl.data.files import named_format
 from mrfdsl.data.names import EXAMPLE_COLUMN, cell_names, column_names
 from mrfdsl.data.options import DataOptions, split_names
 from mrfdsl.data.reading import Origin, Reading, read
@@ -17,6 +18,7 @@ __all__ = [
     "Reading",
     "cell_names",
     "column_names",
+    "named_format",
     "read",
     "split_names",
     "write_csv",

@@ -18,6 +18,7 @@ from mrfdsl.errors import DataError, listing, suggestion
 
 _COUNT_NAMES = {"count", "counts", "freq", "frequency", "n", "weight", "weights"}
 _IDENTIFIER_NAMES = {"id", "index", "rownames", "unnamed: 0"}
+_TOTAL_NAMES = {"total", "totals", "grand total", "sum"}
 _MANY_ROWS = 20
 
 # By slot: the one column that holds the whole array, or a column for each element, where there is one.
@@ -37,6 +38,7 @@ def lay_out_table(table: Table, request: Request, sets: Sets) -> Layout:
         raise DataError(f"{table.places.source} has two columns named '{repeated[0]}'. Rename one of them.")
     if request.training and table.named:
         _refuse_counts_and_identifiers(table, request, claims)
+        _refuse_totals(table, request, claims)
     blocks = {slot.name: _block(table, request, slot, claims[slot.name], sets) for slot in slots}
     own = ExampleSet(table.starts(), () if table.index is None else (table.index,))
     unused = [
@@ -44,8 +46,10 @@ def lay_out_table(table: Table, request: Request, sets: Sets) -> Layout:
         for at, name in enumerate(table.names)
         if at not in used | table.reserved
     ]
-    notes = (f"Columns not used: {listing(unused)}.",) if unused else ()
-    return Layout(table, blocks, sets, {request.schema.rows: own} if request.schema.rows else {}, notes)
+    notes = [f"Columns not used: {listing(unused)}."] if unused else []
+    if unused and request.schema.rows and len(own.starts) == 2 and not (request.options.group or table.dropped):
+        notes.append("The whole table is one example. If a column separates examples, name it with --group.")
+    return Layout(table, blocks, sets, {request.schema.rows: own} if request.schema.rows else {}, tuple(notes))
 
 
 def _used(claims: Claims) -> set[int]:
@@ -225,6 +229,21 @@ def _refuse_counts_and_identifiers(table: Table, request: Request, claims: Claim
                 f"{len(table):,} rows, like an identifier. Add --drop {name}, "
                 "or list it in --columns to model it."
             )
+
+
+def _refuse_totals(table: Table, request: Request, claims: Claims) -> None:
+    """Stop at a last row of totals, which open levels would take for one more example."""
+    levels = {slot.name: claims[slot.name] for slot in request.schema.slots if slot.domain == "levels"}
+    if request.schema.rows or len(table) < 3 or 0 not in _used(levels):
+        return
+    cells = table.columns[0]
+    if not isinstance(cells, Cells) or len(cells.shape) > 1 or fold(last := cells.item(-1)) not in _TOTAL_NAMES:
+        return
+    if np.count_nonzero(cells.array == cells.array[-1]) == 1:
+        raise DataError(
+            f"{table.where(-1)}: {quoted(last)} looks like the start of a row of totals. "
+            "Remove that row or, if it is an example, move it up."
+        )
 
 
 def _is_identifier(name: Label, cells: Cells, slot: Slot, request: Request) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mrfdsl.data.cells import Cells, arrow_cells
 from mrfdsl.data.headers import headed_table
-from mrfdsl.data.names import counted, quoted
+from mrfdsl.data.names import counted, match, quoted
 from mrfdsl.data.options import split_names
 from mrfdsl.data.records import Places, Table
 from mrfdsl.data.request import Request
@@ -31,9 +31,10 @@ def read_delimited(text: str, form: str, source: str, request: Request) -> Table
     places = Places(source, "line", numbers)
     if "'" in text:
         columns = [replace(cells, values=list(map(unescaped, cells.values or ()))) for cells in columns]
-    if separator != "," and "," in text:
-        columns = _with_decimal_points(columns, separator, places)
-    table = headed_table(columns, places, request)
+    pointed = _with_decimal_points(columns, separator, places) if separator != "," and "," in text else columns
+    table = headed_table(pointed, places, request)
+    if separator == ";" and pointed is columns:
+        _refuse_thousands_points(table, request)
     for number, line in mended.items():
         if number in table.places.marks[:_SAMPLE_LINES]:
             raise _ragged(source, number, len(_cells(line, separator)), width, line)
@@ -178,3 +179,17 @@ def _with_decimal_points(columns: list[Cells], separator: str, places: Places) -
                     "file has decimal commas. Save it with one kind of mark."
                 )
     return [replace(c, values=[v.replace(",", ".") if v in commas else v for v in c.values or ()]) for c in columns]
+
+
+def _refuse_thousands_points(table: Table, request: Request) -> None:
+    """Where semicolons separate cells, a count of 1456 is often written `1.456`."""
+    name, dotted = request.options.weight_column, re.compile(_THOUSANDS.format("."))
+    for column in match([name] if name else [], table.names).values():
+        cells = table.columns[column]
+        points = [str(value) for value in cells.shown() if "." in str(value)]
+        if isinstance(cells, Cells) and points and all(map(dotted.fullmatch, points)):
+            row = next(row for row in range(len(table)) if "." in str(cells.item(row)))
+            raise DataError(
+                f"{table.where(row)}, column {table.names[column]!r}: the point in {quoted(cells.item(row))} could "
+                "mark decimals or thousands. Write thousands with no mark, and decimals with a comma."
+            )

@@ -95,7 +95,7 @@ def read(
             records = _without(records, incomplete, "with missing cells")
             layout, vocabulary, matrices = _coded(records, request)
     _require_levels(layout, vocabulary)
-    notes = [*records.notes, *layout.notes, *(_case_notes(layout, vocabulary) if request.vocabulary is None else ())]
+    notes = [*records.notes, *layout.notes, *(_level_notes(layout, vocabulary) if request.vocabulary is None else ())]
     for name, block in layout.blocks.items():
         notes += _check(block, matrices[name], layout, vocabulary, target)
     weights = np.ones(len(layout.firsts)) if records.weights is None else records.weights[layout.firsts]
@@ -286,13 +286,19 @@ def _targeted(block: Block, layout: Layout, target: Collection[str]) -> np.ndarr
     return named | (fold(block.slot.name) in wanted)
 
 
-def _case_notes(layout: Layout, vocabulary: Vocabulary) -> Iterator[str]:
+def _level_notes(layout: Layout, vocabulary: Vocabulary) -> Iterator[str]:
     for name, block in layout.blocks.items():
-        twins = []
+        twins, strays = [], []
         for domain in _domains(block, vocabulary) if block.slot.domain == "levels" else ():
             first: dict[str, str] = {}
-            texts = (label for label in domain if isinstance(label, str))
+            texts = [label for label in domain if isinstance(label, str)]
+            strays += [f"'{text}'" for text in texts] if len(texts) <= 2 <= len(domain) - len(texts) else []
             twins += [f"'{other}' and '{t}'" for t in texts if (other := first.setdefault(t.casefold(), t)) != t]
         if twins:
             pairs = listing(dict.fromkeys(twins), 3)
             yield f"Levels of '{name}' that differ only in case are kept apart: {pairs}."
+        if strays:
+            yield (
+                f"Among the numbers of '{name}', text counts as a level: {listing(dict.fromkeys(strays), 3)}. "
+                "If it marks a missing cell, list it in --missing."
+            )

@@ -86,6 +86,8 @@ def _records(data: Any, request: Request, source: str) -> Table | Examples:
         return _table(columns, source)
     if isinstance(data, Mapping):
         return _from_mapping(data, request, source)
+    if hasattr(type(data), "to_frame") and not arities(request) and request.sole_slot and request.sole_slot.axes:
+        raise DataError("A series could be one column or one example. Pass a data frame, with a row for each example.")
     if is_list(data) and len(data) and holds_examples(data, request):
         return _from_list(data, request, source)
     if is_list(data) and not len(data):

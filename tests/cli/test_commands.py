@@ -169,3 +169,22 @@ def test_a_small_fit_loads_nothing_heavy(run):
         "print({'numba', 'sympy', 'pandas', 'matplotlib', 'networkx', 'scipy.optimize'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("sample survey.mrf -o drawn.npy", "The output is CSV"),
+        ("predict survey.mrf survey.csv -o filled.csv.gz", "The output is CSV"),
+        ("sample survey.mrf --opt n=3", "cannot be given in --opt"),
+        ("fit survey.mrf survey.csv --weights count --opt seed=3", "cannot be given in --opt"),
+        ("query survey.mrf --given alcohol=yes,alcohol=no", "two values"),
+    ],
+)
+def test_an_option_is_never_passed_over(run, line, message):
+    assert message in run(line, 2)
+
+
+def test_a_setting_that_names_nothing(run):
+    Path("one.mrf").write_text("var a: bit\nparam J\nclique (a): J * a")
+    assert "'x' is not declared" in run("query one.mrf --set J=x", 2)

@@ -247,3 +247,10 @@ def test_written_text_is_no_formula_and_reads_back(saved):
     ]
     reading = train(saved(stream.getvalue()), wide(var("=p", "levels")))
     assert [reading.vocabulary.levels["=p"][0][code] for code in flat(reading, "=p")] == labels
+
+
+@pytest.mark.parametrize("make", [pd.Series, pl.Series])
+def test_a_series_is_not_taken_for_one_wide_example(make):
+    with pytest.raises(DataError, match="one column or one example"):
+        train(make([0, 1, 1]), items(BIT))
+    assert flat(train(make([0, 1, 1]), wide(var("x", BIT)))) == [0, 1, 1]

@@ -268,3 +268,26 @@ def test_a_small_table_needs_no_heavy_library(saved):
     )
     saved("a\n1\n")
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_point_in_counts_between_semicolons_is_ambiguous(saved):
+    with pytest.raises(DataError, match=r"line 3, column 'n': the point in '1\.456'"):
+        train(saved("a;b;n\nno;no;12\nno;yes;1.456\n"), PAIR, weights="n")
+    for rows in ("a;b;n\nno;no;0.5\nno;yes;1.456\n", "a;b;n\nno;no;2\nno;yes;1,456\n", "a,b,n\nno,yes,1.456\n"):
+        assert train(saved(rows), PAIR, weights="n").observations.weights[-1] == 1.456
+
+
+def test_a_row_of_totals_is_not_an_example(saved):
+    with pytest.raises(DataError, match="line 4: 'Total' looks like"):
+        train(saved("p,q,n\nx,u,1\ny,v,2\nTotal,,3\n"), items("levels"), weights="n")
+    assert flat(train(saved("p,q\ntotal,u\npartial,v\ntotal,v\n"), items("levels"))) == [1, 0, 0, 1, 1, 1]
+
+
+def test_text_among_numeric_levels_is_noted(saved):
+    assert "level: 'n/a'" in train(saved("p,q\n1,u\n2,u\n1,v\nn/a,v\n"), items("levels")).notes[0]
+    assert not train("data.csv", items("levels"), missing="n/a").notes
+
+
+def test_a_forgotten_group_is_noted(saved):
+    assert "--group" in train(saved("s,word,tag\n1,a,B\n2,b,O\n"), TAGGER).notes[-1]
+    assert not train("data.csv", TAGGER, group="s").notes
