@@ -21,9 +21,7 @@ def sentences(count):
         yield {"word": before + name + after, "tag": tags}
 
 
-fit = mrfdsl.load(Path(__file__).with_suffix(".mrf")).fit(
-    list(sentences(200))
-)
+fit = mrfdsl.load(Path(__file__).with_suffix(".mrf")).fit(list(sentences(200)))
 print(f"span F1 on new names: {fit.evaluate(list(sentences(50)), 'tag')['span_f1']:.2f}")
 (tagged,) = fit.predict([{"word": ["we", "sailed", "to", "New", "Plymouth", "in", "spring"]}])
 print(*(f"{word}/{tag}" for word, tag in zip(tagged["word"], tagged["tag"], strict=True)))

@@ -65,11 +65,12 @@ class Job:
 
 
 _JOB_OPTIONS = tuple(field.name for field in fields(Job))
+_COMMON_OPTIONS = (*_JOB_OPTIONS, *DATA_OPTIONS)
 
 
 def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[str, Any]) -> Fit:
     began, job = time.perf_counter(), Job(**take(options, _JOB_OPTIONS))
-    own = {name: value for name, value in options.items() if name not in (*_JOB_OPTIONS, *DATA_OPTIONS)}
+    own = {name: value for name, value in options.items() if name not in _COMMON_OPTIONS}
     if data is None and job.statistics is None:
         raise OptionError("A fit needs data, or `statistics=` and `n=`.")
     if job.checkpoint:
@@ -81,7 +82,7 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
     problem = problem if job.statistics is None else _with_moments(problem, family, job)
     if chosen is None:
         name, why = choose(problem)
-        chosen = registry.create(name, own)
+        chosen = registry.create(name, own, _COMMON_OPTIONS)
     identity = {
         "learner": chosen.name,
         "options": _options(chosen),
@@ -149,7 +150,7 @@ def _path(family: Family, problem: Problem, learner: Learner, job: Job, held: Pr
 def _learner(learner: str | Learner, options: Mapping[str, Any]) -> Learner | None:
     """The learner, or None if it is left to `auto`."""
     if isinstance(learner, str):
-        return None if learner == registry.AUTO else registry.create(learner, options)
+        return None if learner == registry.AUTO else registry.create(learner, options, _COMMON_OPTIONS)
     if options:
         raise OptionError(
             f"'{next(iter(options))}' is not an option of a fit. Give a learner's options to the learner itself."
@@ -198,10 +199,12 @@ def _outcome(run: Run, problem: Problem, tally: Tally) -> dict[str, Any]:
     )
     warnings = []
     if step.converged is False or not run.finished:
-        warnings.append(
-            f"The fit did not converge: {step.reason or 'it was interrupted'}. "
+        remedy = (
             "Raise --opt max_iter, add an l2 penalty, or go on with --resume."
+            if problem.statistics is None
+            else "Check that some distribution has these means, and then raise max_iter."
         )
+        warnings.append(f"The fit did not converge: {step.reason or 'it was interrupted'}. {remedy}")
     return {
         "converged": step.converged if run.finished else False,
         "stopped": step.reason or "it was interrupted",

@@ -1,5 +1,6 @@
 """The commands that compile and fit."""
 
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -77,7 +78,7 @@ def fit(
         call.remark(f"Interrupted. The fit so far is in {path}, and the same command with --resume goes on from it.")
         raise typer.Exit(INTERRUPTED)
     call.answer(result.record, lambda _: result.summary())
-    for warning in result.warnings:
+    for warning in () if sys.stdout.isatty() else result.warnings:  # a terminal has shown them in the answer
         call.remark(f"warning: {warning}")
     call.remark(f"Saved {path}.")
     if result.converged is False:

@@ -41,8 +41,8 @@ def contract(
     cell_of, share = np.zeros(lanes, np.int32), np.ones(lanes, out.dtype)
     scaled, alone = len(gains) > 0, places == (place >= 0)
     needed = np.zeros(cells, np.bool_)  # the states of the other members that reach a used cell
-    for cell in range(cells):
-        needed[cell - (cell // stride % levels * stride if place >= 0 else 0)] |= used[cell]
+    for each in range(cells):
+        needed[each - (each // stride % levels * stride if place >= 0 else 0)] |= used[each]
     states = np.flatnonzero(needed)
     # With few states to tell apart, masking for each of them vectorises, which indexing does not.
     masking = alone or (lanes >= _LONG and len(states) * places <= 8)

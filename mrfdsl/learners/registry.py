@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, fields, is_dataclass
 from importlib.metadata import entry_points
 from numbers import Real
@@ -59,14 +59,15 @@ def catalogue() -> dict[str, dict[str, Any]]:
     return found
 
 
-def create(name: str, options: Mapping[str, Any]) -> Learner:
-    """The learner of that name. An option's value may be given as text."""
+def create(name: str, options: Mapping[str, Any], others: Sequence[str] = ()) -> Learner:
+    """The learner of that name. An option's value may be given as text. A misspelt one may be among `others`."""
     kind = kind_of(name)
     known, hints = options_of(kind), get_type_hints(kind)
     for key in options:
         if key not in known:
             raise OptionError(
-                f"The learner {name} has no option '{key}'. It has {listing(known) or 'none'}.{suggestion(key, known)}"
+                f"The learner {name} has no option '{key}'. It has {listing(known) or 'none'}."
+                f"{suggestion(key, [*known, *others])}"
             )
     return checked(kind(**{key: _converted(key, value, hints[key]) for key, value in options.items()}))
 

@@ -2,10 +2,11 @@
 
 import gzip
 import os
+import sys
 import tempfile
 from pathlib import Path
 
-from harness import benchmark, command, process, python_for, report, shared
+from harness import HERE, benchmark, command, process, python_for, report, shared
 
 
 @benchmark
@@ -29,6 +30,13 @@ def compiling():
     for side in (316, 1000, 1414):
         seconds, memory = command("compile", shared("models/lattice.mrf"), "--set", f"N={side}")
         print(f"compile of a lattice with N = {side}: {seconds:.2f} s, {memory:.0f} MB", flush=True)
+
+
+@benchmark
+def gaussian_grid():
+    for side in (95, 300):
+        seconds, memory = process(sys.executable, HERE / "gaussian_grid.py", side)
+        print(f"A Gaussian field of {side} x {side}: {seconds:.1f} s, {memory:.0f} MB", flush=True)
 
 
 @benchmark
