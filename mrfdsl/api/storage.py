@@ -22,11 +22,12 @@ from mrfdsl.errors import DataError, Error, LimitError
 from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.sets import Alphabet, Set, label_array
 from mrfdsl.language import Source, read
+from mrfdsl.report.summary import fit_summary
 from mrfdsl.resources import require_memory
 
 FORMAT, VERSION = "mrfdsl fit", 1
 _DOCUMENT = "fit.json"
-_RECORD_KEYS = {"learner", "options", "seed", "data", "model", "converged", "iterations", "objective", "examples"}
+_RESUME_KEYS = {"options", "data", "model"}  # of the record, beside those that its summary reads
 
 
 def save(fit: Fit, path: Path) -> None:
@@ -148,8 +149,9 @@ def _restored(document: Mapping[str, Any]) -> Fit:
     theta = np.empty(compiled.size)
     for name, parameter in parameters.items():
         theta[parameter.span] = stored[name]["values"].reshape(parameter.size)
-    if not document["record"].keys() >= _RECORD_KEYS or not np.isfinite(theta).all():
+    if not document["record"].keys() >= _RESUME_KEYS or not np.isfinite(theta).all():
         raise ValueError("incomplete")
+    fit_summary("", document["record"], None)  # so that a damaged record fails here, and not when it is shown
     family = Family(compiled, DataOptions(**document["reading"]).remembered())
     return Fit(
         family,

@@ -103,7 +103,7 @@ def test_chunking(model, shared):
 
 def test_handwritten_words(model, shared):
     fit = model("chain_crf").fit(shared / "data/ocr/train_struct.txt.gz", format="svmlight")
-    assert fit.objective == pytest.approx(12137.1, abs=0.1)
+    assert 12136.5 < fit.objective <= 12137.1  # where CRFsuite stops
     assert fit.evaluate(shared / "data/ocr/test_struct.txt.gz", "label")["accuracy"] >= 0.836
 
 

@@ -53,6 +53,11 @@ def test_newer_and_foreign_files_are_refused(tmp_path):
         mrfdsl.load(tmp_path / "arrays.npz")
 
 
+def test_a_record_that_lacks_an_entry_is_refused_on_opening(tmp_path):
+    with pytest.raises(mrfdsl.DataError, match="damaged"):
+        mrfdsl.load(altered(tmp_path / "a.fit", lambda _, content: content.replace(b'"seconds"', b'"secnods"')))
+
+
 def test_a_pickle_inside_is_never_loaded(tmp_path):
     class Touches:
         def __reduce__(self):

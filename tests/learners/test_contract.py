@@ -210,6 +210,7 @@ def test_a_learner_of_ones_own(tmp_path, monkeypatch):
     [
         ("pdc", {}, "Did you mean 'pcd'"),
         ("pcd", {"chain": 5}, "Did you mean 'chains'"),
+        ("pcd", {"wieghts": "n"}, "Did you mean 'weights'"),
         ("pcd", {"k": "many"}, "whole number"),
         ("pcd", {"k": 0}, "above 0"),
         ("pcd", {"optimizer": "sdg"}, "adam, sgd"),
