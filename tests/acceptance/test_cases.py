@@ -7,22 +7,13 @@ import sys
 
 import numpy as np
 import pytest
+from fixtures.models import CHAIN_CRF
 
 import mrfdsl
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.methods import METHODS
 from mrfdsl.inference.sweeps import Sweeper, random_state
 
-CHAIN_CRF = """
-    set Token = rows
-    set Attribute = columns
-    set Label = levels
-    var label[Token]: Label
-    input value[Token, Attribute]: real
-    param w[Attribute, Label] with l2(1), seen
-    clique (label[t]) for t in Token: sum(w[k, label[t]] * value[t, k] for k in Attribute)
-    clique transition (label[t], label[t + 1]) for t in Token with shared, l2(1), seen
-"""
 RBM = """
     set Pixel = columns
     var v[Pixel]: bit

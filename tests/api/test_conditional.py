@@ -5,6 +5,7 @@ import itertools
 import networkx as nx
 import numpy as np
 import pytest
+from fixtures.models import CHAIN_CRF
 from scipy import sparse
 
 import mrfdsl
@@ -18,16 +19,6 @@ TAGGER = """
     clique (y[t]) for t in Token: slope[y[t]] * u[t]
     clique emit (word[t + d], y[t]) for t in Token, d in -1..0 with shared(t)
     clique step (y[t], y[{}]) for t in Token with shared
-"""
-ATTRIBUTES = """
-    set Token = rows
-    set Attribute = columns
-    set Label = levels
-    var label[Token]: Label
-    input value[Token, Attribute]: real
-    param w[Attribute, Label] with l2(1), seen
-    clique (label[t]) for t in Token: sum(w[k, label[t]] * value[t, k] for k in Attribute)
-    clique transition (label[t], label[t + 1]) for t in Token with shared, l2(1), seen
 """
 
 
@@ -127,7 +118,7 @@ def test_all_forms_of_attributes_give_one_fit(tmp_path):
         "label": np.concatenate(labels),
         **dict(zip("abcde", np.vstack(values).T, strict=True)),
     }
-    model = mrfdsl.parse(ATTRIBUTES)
+    model = mrfdsl.parse(CHAIN_CRF)
     fits = [
         model.fit([{"value": form(rows), "label": y} for rows, y in zip(values, labels, strict=True)])
         for form in (np.asarray, sparse.csr_array)
