@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import comb, prod
 
 import numpy as np
@@ -74,13 +74,19 @@ class Alphabet:
         if isinstance(value, Labels):
             if value.alphabet is self:
                 return np.maximum(value.positions, ABSENT)
-            return np.append(self.find(value.alphabet.labels), ABSENT)[np.maximum(value.positions, ABSENT)]
+            return _translation(value.alphabet, self)[np.maximum(value.positions, ABSENT)]
         if self._first is not None and value.dtype.kind in "ib":
             shifted = value - self._first
             return np.where((shifted >= 0) & (shifted < len(self)), shifted, ABSENT)
         distinct, inverse = (value.ravel(), ...) if value.dtype == object else np.unique(value, return_inverse=True)
         found = np.array([self._positions.get(label, ABSENT) for label in distinct.tolist()], np.int64)
         return found[inverse].reshape(value.shape)
+
+
+@lru_cache(8)
+def _translation(source: Alphabet, target: Alphabet) -> np.ndarray:
+    """Where each label of `source` lies in `target`, and then ABSENT. Every template of a tagger asks for this."""
+    return np.append(target.find(source.labels), ABSENT)
 
 
 @dataclass(frozen=True, eq=False)

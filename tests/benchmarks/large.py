@@ -34,7 +34,7 @@ def workers():
     """The seconds of one iteration, as the difference between a longer fit and a shorter one."""
     from distributed import Client, LocalCluster
 
-    data, seconds = _correlated(250_000, 300, 0).T, {}
+    data, seconds = _correlated(150_000, 300, 0).T, {}
     for count in (1, 2):
         with (
             LocalCluster(
@@ -42,7 +42,7 @@ def workers():
             ) as local,
             Client(local) as client,
         ):
-            history = model("ising").fit(data, "pseudolikelihood", max_iter=8, cluster=client).history
+            history = model("ising").fit(data, "pseudolikelihood", max_iter=6, errors=False, cluster=client).history
             seconds[count] = np.median(np.diff([entry["seconds"] for entry in history]))
             if count == 2:
                 vector = np.zeros(5_500_000, np.float32)
