@@ -1,7 +1,9 @@
 """The mistakes that a user can make. Each message says where, what is wrong and what to do."""
 
+import math
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class Error(Exception):
@@ -48,3 +50,13 @@ def suggestion(name: object, known: Iterable[object]) -> str:
     by_folded = {str(item).casefold(): item for item in known}
     near = get_close_matches(str(name).casefold(), by_folded, n=1)
     return f" Did you mean '{by_folded[near[0]]}'?" if near else ""
+
+
+def finite_number(value: Any, complaint: str) -> float:
+    """`value` as a finite float, or else an `OptionError` with the `complaint`."""
+    try:
+        if math.isfinite(number := float(value)):
+            return number
+    except (TypeError, ValueError):
+        pass
+    raise OptionError(complaint)

@@ -13,7 +13,7 @@ from scipy import sparse
 from mrfdsl.api.answers import Estimate, Findings, Trust
 from mrfdsl.api.family import find_variable
 from mrfdsl.data.coding import Coder
-from mrfdsl.errors import OptionError, listing, suggestion
+from mrfdsl.errors import OptionError, finite_number, listing, suggestion
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.graph.grounding import Ground
@@ -156,9 +156,4 @@ def _level(ground: Ground, variable: int, value: Any) -> int:
 
 
 def _number(name: str, value: Any) -> float:
-    try:
-        if np.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError):
-        pass
-    raise OptionError(f"{name} is real, and '{value}' is not a finite number.")
+    return finite_number(value, f"{name} is real, and '{value}' is not a finite number.")

@@ -1,11 +1,10 @@
 """The options that say how to read data."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from typing import Any
 
-from mrfdsl.errors import OptionError, listing, suggestion
+from mrfdsl.errors import OptionError, finite_number, listing, suggestion
 
 ALIGNMENTS = ("fasta", "a2m", "aln")
 TOKENS = ("conll", "crfsuite", "svmlight")
@@ -78,12 +77,7 @@ def _list(_: str, value: Any) -> tuple[str, ...]:
 
 
 def _number(option: str, value: Any) -> float:
-    try:
-        if math.isfinite(number := float(value)):
-            return number
-    except (TypeError, ValueError):
-        pass
-    raise OptionError(f"--{option} takes a number, not '{value}'.")
+    return finite_number(value, f"--{option} takes a number, not '{value}'.")
 
 
 def _format(_: str, value: Any) -> str:

@@ -157,6 +157,11 @@ def test_a_default_name_never_costs_the_earlier_fit(run, fitted):
         ("query survey.mrf --opt sweeps=many", "number"),
         ("sample survey.mrf -n 0", "at least 1"),
         ("export survey.mrf -o survey.xml", ".graphml"),
+        ("sample survey.mrf -o drawn.npy", "The output is CSV"),
+        ("predict survey.mrf survey.csv -o filled.csv.gz", "The output is CSV"),
+        ("sample survey.mrf --opt n=3", "cannot be given in --opt"),
+        ("fit survey.mrf survey.csv --weights count --opt seed=3", "cannot be given in --opt"),
+        ("query survey.mrf --given alcohol=yes,alcohol=no", "two values"),
     ],
 )
 def test_mistakes(run, line, message):
@@ -169,20 +174,6 @@ def test_a_small_fit_loads_nothing_heavy(run):
         "print({'numba', 'sympy', 'pandas', 'matplotlib', 'networkx', 'scipy.optimize'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "set()"
-
-
-@pytest.mark.parametrize(
-    ("line", "message"),
-    [
-        ("sample survey.mrf -o drawn.npy", "The output is CSV"),
-        ("predict survey.mrf survey.csv -o filled.csv.gz", "The output is CSV"),
-        ("sample survey.mrf --opt n=3", "cannot be given in --opt"),
-        ("fit survey.mrf survey.csv --weights count --opt seed=3", "cannot be given in --opt"),
-        ("query survey.mrf --given alcohol=yes,alcohol=no", "two values"),
-    ],
-)
-def test_an_option_is_never_passed_over(run, line, message):
-    assert message in run(line, 2)
 
 
 def test_a_setting_that_names_nothing(run):
