@@ -11,15 +11,15 @@ from mrfdsl.errors import OptionError
 from mrfdsl.family.network import Network
 from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.incidence import Graph, edges_of, flatten
-from mrfdsl.inference.messages import Block, log_sum
+from mrfdsl.inference.messages import Block, Stack, log_sum
 from mrfdsl.kernels.decoding import FactorGraph, decode
 from mrfdsl.resources import parallel_map, require_memory, spans
 
 Tables = Sequence[np.ndarray]
 Start = np.ndarray | np.random.Generator | None
 
-_BLOCK = 1 << 16  # message cells in one thread's turn
-_ROUNDING = 64  # machine epsilons: no smaller residual can be asked for
+_BLOCK = 1 << 15  # message cells in one thread's turn
+_ROUNDING = 1e-13  # no smaller residual can be asked for
 _quietly = partial(np.errstate, divide="ignore", invalid="ignore", under="ignore", over="ignore")
 
 
@@ -75,7 +75,7 @@ class BeliefPropagation:
         network = self.network
         with _quietly():
             point = self._iterate(tables, evidence, start, maximum=False)
-            field, first = point.field.astype(np.float64), network.offsets[:-1]
+            field, first = point.field, network.offsets[:-1]
             log_z_v = np.logaddexp.reduceat(field, first, axis=1)
             log_z_f = parallel_map(lambda item: _log_total(item[2].beliefs(point.field)), point.blocks)
             log_z = self._by_part(slice(None), np.where(log_z_v > -np.inf, (1 - self._degree) * log_z_v, -np.inf))
@@ -86,7 +86,8 @@ class BeliefPropagation:
             sums = None
             if counts:
                 weights = possible * (1.0 if weight is None else weight.T[:, network.part])
-                sums = self._counts(point, beliefs, log_z_f, weights)
+                totals = self._counts(point, beliefs, log_z_f, weights)
+                sums = [total.astype(table.dtype, copy=False) for total, table in zip(totals, tables, strict=True)]
         return LoopyBeliefs(log_z.T, beliefs.T if marginals else None, sums, point.run)
 
     def maximise(
@@ -100,8 +101,8 @@ class BeliefPropagation:
             require_memory(16.0 * lanes * graph.home[-1], "Decoding", "Ask about fewer examples at once")
             cells = [np.moveaxis(b.beliefs(point.field), (-2, -1), (0, 1)) for _, _, b in point.blocks]
         beliefs = np.concatenate([np.empty((lanes, 0)), *(own.reshape(lanes, -1) for own in cells)], axis=1)
-        strict = any(block.strict for _, _, block in point.blocks)
-        field, read = point.field.astype(np.float64), decode(beliefs.size)
+        strict = any(table.min(initial=0) == -np.inf for table in tables)
+        field, read = point.field, decode(beliefs.size)
         states = np.stack(parallel_map(lambda k: read(graph, order, field[k], beliefs[k], strict), range(lanes)), 1)
         if evidence is not None:
             np.copyto(states, evidence, "unsafe", where=evidence >= 0)
@@ -111,23 +112,20 @@ class BeliefPropagation:
         return states, value.T, point.run
 
     def _iterate(self, tables: Tables, evidence: np.ndarray | None, start: Start, maximum: bool) -> _FixedPoint:
-        real = np.result_type(*tables) if tables else np.dtype(np.float64)
         lanes = 1 if evidence is None else evidence.shape[1]
         size = lanes * int(self._degree @ self.network.levels)
-        table_cells = sum(len(g.scopes) * prod(g.shape) for g in self.network.groups if g.count > 1)
-        needed = 24.0 * size + 16 * table_cells + 40 * lanes * self.network.offsets[-1]
+        needed = 16.0 * size + 16 * sum(table.size for table in tables) + 40 * lanes * self.network.offsets[-1]
         require_memory(needed, "Belief propagation", "Use fewer examples at once, or Gibbs sampling")
-        prior = self._prior(tables, evidence).astype(real)
-        messages, cells = _first_messages(start, size).astype(real), np.empty(size, np.intp)
-        blocks = self._blocks(tables, prior, messages, cells)
-        tol = max(self.tol, _ROUNDING * float(np.finfo(real).eps))
-        field, iterations, residual = np.empty_like(prior), 0, np.inf
+        prior, messages = self._prior(tables, evidence), _first_messages(start, size)
+        blocks, tol = self._blocks(tables, lanes, messages), max(self.tol, _ROUNDING)
+        field, iterations, residual = np.empty(prior.shape), 0, np.inf
         while True:
             field[:] = prior
-            np.add.at(field.reshape(-1), cells, messages)
+            for _, _, block in blocks:
+                block.deliver(field)
             if residual <= tol or iterations >= self.max_iter:
                 return _FixedPoint(field, blocks, Run(iterations, residual, residual <= tol, messages))
-            changes = parallel_map(lambda item: item[2].update(field, self.damping, maximum), blocks)
+            changes = parallel_map(lambda item: item[2].update(field, float(self.damping), maximum), blocks)
             iterations, residual = iterations + 1, max(changes, default=0.0)
 
     def _prior(self, tables: Tables, evidence: np.ndarray | None) -> np.ndarray:
@@ -144,27 +142,16 @@ class BeliefPropagation:
         state = np.arange(len(prior)) - network.offsets[:-1].repeat(network.levels)
         return np.where((given < 0) | (given == state), prior, -np.inf)
 
-    def _blocks(
-        self, tables: Tables, prior: np.ndarray, messages: np.ndarray, cells: np.ndarray
-    ) -> list[tuple[int, slice, Block]]:
-        """Cut the groups into blocks that own views of `messages`, and write where those go into `cells`."""
-        joining = [(g, group) for g, group in enumerate(self.network.groups) if len(group.shape) > 1]
-        lanes, possible = len(prior), np.logical_or.reduceat(prior > -np.inf, self.network.offsets[:-1], 1)
-        strict = not possible.all() or any(tables[g].min(initial=0) == -np.inf for g, _ in joining)
-        lane_start = self.network.offsets[-1] * np.arange(lanes)[:, None]
-        blocks, used = [], 0
-        for g, group in joining:
-            width = lanes * max(sum(group.shape), prod(group.shape) // 16)
-            for factors in spans(len(group.scopes), 1 + _BLOCK // width):
-                logs = tables[g] if group.count == 1 else tables[g][group.which[factors]]
-                logs = np.ascontiguousarray(np.moveaxis(logs, 0, -1)[..., None, :], messages.dtype)
-                block = Block(logs, [], [], strict)
-                for variables, levels in zip(group.scopes[factors].T, group.shape, strict=True):
-                    own = self._columns(variables, levels)[:, None] + lane_start
-                    stretch = slice(used, used + own.size)
-                    cells[stretch], used = own.ravel(), stretch.stop
-                    block.cells.append(cells[stretch].reshape(own.shape))
-                    block.messages.append(messages[stretch].reshape(own.shape))
+    def _blocks(self, tables: Tables, lanes: int, messages: np.ndarray) -> list[tuple[int, slice, Block]]:
+        """Cut the groups into blocks that own views of `messages`."""
+        offsets, blocks = self.network.offsets, []
+        for g, group in enumerate(self.network.groups):
+            stack, width = Stack(tables[g]), lanes * max(sum(group.shape), prod(group.shape) // 16)
+            for factors in spans(len(group.scopes) if len(group.shape) > 1 else 0, 1 + _BLOCK // width):
+                homes = offsets[group.scopes[factors].T][:, None] + offsets[-1] * np.arange(lanes)[:, None]
+                homes = np.ascontiguousarray(homes.reshape(len(homes), -1), np.int32)
+                own, messages = np.split(messages, [sum(group.shape) * homes.shape[1]])
+                block = Block(stack, np.tile(group.which[factors], lanes), homes, own.reshape(-1, homes.shape[1]))
                 blocks.append((g, factors, block))
         return blocks
 
@@ -186,7 +173,7 @@ class BeliefPropagation:
                 add(g, slice(None), marginals[:, self._columns(group.scopes[:, 0], *group.shape)].swapaxes(0, 1))
         for (g, factors, block), log_z in zip(point.blocks, log_z_f, strict=True):
             add(g, factors, np.exp(block.beliefs(point.field) - np.where(log_z > -np.inf, log_z, 0)))
-        return [total.astype(point.field.dtype, copy=False) for total in counts]
+        return counts
 
     def _columns(self, variables: np.ndarray, levels: int) -> np.ndarray:
         return self.network.offsets[variables] + np.arange(levels)[:, None]

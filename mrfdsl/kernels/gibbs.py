@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from mrfdsl.kernels.elementary import exp
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import WIDTH, as_float, exp, gather, lane_numbers, load, maximum, peek, select, splat, store
+from mrfdsl.kernels.simd import WIDTH, as_float, gather, lane_numbers, load, maximum, peek, put, select, splat, store
 
 _SELECTED = 9  # a row of up to this many entries is cheaper to select from than to gather from
 
@@ -151,8 +152,4 @@ def sweep(
                     level = select(lane_numbers() < lanes, select(kept < 0, level, kept), 0)
                 store(x, v * WIDTH, level)
         for v in order:
-            if lanes == WIDTH:
-                store(codes, v * pitch + lane, load(x, v * WIDTH))
-            else:
-                for k in range(lanes):
-                    codes[v, np.uint64(lane + k)] = x[v, k]
+            put(codes, v * pitch + lane, lanes, load(x, v * WIDTH))

@@ -4,21 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from mrfdsl.kernels.elementary import exp, log
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import WIDTH, exp, load, log, maximum, peek, select, splat, store
+from mrfdsl.kernels.simd import WIDTH, load, maximum, peek, put, select, splat, store
 
 _LEAST_LOGIT = -60.0  # below the largest; a smaller probability is 0, and so never a slow subnormal number
-
-
-@inlined
-def _put(array: Any, position: int, count: int, vector: Any, spare: Any) -> None:
-    """Store only the first `count` lanes."""
-    if count == WIDTH:
-        store(array, position, vector)
-    else:
-        store(spare, 0, vector)
-        for lane in range(count):
-            array[np.uint64(position + lane)] = spare[lane]
 
 
 @inlined
@@ -34,8 +24,8 @@ def softmax(logits: np.ndarray, losses: np.ndarray, codes: np.ndarray, weight: n
     which is `[1, lane]` or `[variable, lane]`.
     """
     variables, levels, lanes = logits.shape
-    flat, out, scratch = logits.ravel(), losses.ravel(), np.empty((levels + 1) * WIDTH, np.float32)
-    spare, zero = scratch[levels * WIDTH :], splat(np.float32(0))
+    flat, out, scratch = logits.ravel(), losses.ravel(), np.empty(levels * WIDTH, np.float32)
+    zero = splat(np.float32(0))
     for v in range(variables):
         for lane in range(0, lanes, WIDTH):
             at, count = v * levels * lanes + lane, min(WIDTH, lanes - lane)
@@ -58,6 +48,6 @@ def softmax(logits: np.ndarray, losses: np.ndarray, codes: np.ndarray, weight: n
             scale = gain / total
             for a in range(levels):
                 slope = load(scratch, a * WIDTH) * scale - select(code == a, gain, zero)
-                _put(flat, at + a * lanes, count, slope, spare)
+                put(flat, at + a * lanes, count, slope)
             if len(codes):
-                _put(out, v * lanes + lane, count, log(total) - own, spare)
+                put(out, v * lanes + lane, count, log(total) - own)

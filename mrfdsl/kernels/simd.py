@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -61,6 +60,12 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, vector: Vector) -
 def _address(context: Any, builder: Any, kind: Any, array: Any, position: Any, width: int = WIDTH) -> Any:
     pointer = builder.gep(context.make_array(kind)(context, builder, array).data, [position])
     return builder.bitcast(pointer, ir.VectorType(context.get_data_type(kind.dtype), width).as_pointer())
+
+
+def call(builder: Any, name: str, result: Any, operands: list[Any]) -> Any:
+    """Emit a call of one of LLVM's own functions."""
+    kind = ir.FunctionType(result, [operand.type for operand in operands])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
 
 
 def _lanewise(emit: Callable[..., Any], result: Vector | None = None) -> Any:
@@ -154,6 +159,17 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def _store_some(_: Any, array: Any, position: Any, truths: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+        value = builder.trunc(values[3], stored) if vector == INTEGERS else values[3]
+        operands = [value, _address(context, builder, array, *values[:2]), _INT(1), values[2]]
+        call(builder, f"llvm.masked.store.v{WIDTH}{stored.element.intrinsic_name}.p0", ir.VoidType(), operands)
+
+    return types.void(array, types.intp, truths, vector), generate
+
+
+@intrinsic
 def gather(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     """`array[start + offsets]`."""
     vector = _vector_for(array.dtype)
@@ -198,27 +214,6 @@ def as_float(_: Any, bits: Any) -> Any:
 
 
 @intrinsic
-def as_bits(_: Any, floats: Any) -> Any:
-    integers = ir.VectorType(_INT, WIDTH)
-    return INTEGERS(floats), lambda context, builder, _, values: builder.bitcast(values[0], integers)
-
-
-@intrinsic
-def _converted(_: Any, integers: Any) -> Any:
-    floats = ir.VectorType(ir.FloatType(), WIDTH)
-    return Vector(types.float32)(integers), lambda context, builder, _, values: builder.sitofp(values[0], floats)
-
-
-@intrinsic
-def _nearest(_: Any, floats: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        kind = ir.FunctionType(values[0].type, [values[0].type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.rint.v{WIDTH}f32"), values)
-
-    return floats(floats), generate
-
-
-@intrinsic
 def bits(_: Any, truths: Any) -> Any:
     """A test's result as an integer, with a bit for each lane."""
 
@@ -243,27 +238,14 @@ def peek(array: Any, position: int) -> Any:
 
 
 @inlined
+def put(array: Any, position: int, count: int, vector: Any) -> None:
+    """`store` only the first `count` lanes."""
+    if count == WIDTH:
+        store(array, position, vector)
+    else:
+        _store_some(array, position, lane_numbers() < count, vector)
+
+
+@inlined
 def maximum(a: Any, b: Any) -> Any:
     return select(b < a, a, b)
-
-
-@inlined
-def exp(x: Any) -> Any:
-    """e^x in float32, to about seven digits, held between 2^-126 and 2^126."""
-    t = maximum(x * 1.4426950408889634, splat(np.float32(-126)))
-    t = select(t < 126.0, t, 126.0)
-    n = _nearest(t)
-    r = t - n
-    # The minimax polynomial of 2^r on [-1/2, 1/2]. Adding 2^23 leaves the integer in the low bits.
-    power = 1.0 + r * (0.6931470 + r * (0.2402224 + r * (0.05550734 + r * (0.009671513 + r * 0.001326473))))
-    return power * as_float(as_bits(n + (2.0**23 + 127)) << 23)
-
-
-@inlined
-def log(x: Any) -> Any:
-    """ln x in float32, for x of at least 1: with x = 2^n m and m near 1, ln m = 2 artanh((m − 1) / (m + 1))."""
-    n = (as_bits(x) - 0x3F3504F3) >> 23
-    m = as_float(as_bits(x) - (n << 23))
-    z = (m - 1.0) / (m + 1.0)
-    series = 2.0 + z * z * (2 / 3 + z * z * (2 / 5 + z * z * (2 / 7 + z * z * (2 / 9))))
-    return _converted(n) * 0.6931471805599453 + z * series

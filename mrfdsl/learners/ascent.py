@@ -90,7 +90,7 @@ class Adam:
         )
 
     def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
-        geometry = self._following(gradient, memory)
+        geometry = self._following(gradient, memory, update)
         step = geometry.transpose(gradient.penalised(self.problem, theta))
         if "momentum" not in memory:
             memory["momentum"] = np.zeros_like(step)
@@ -115,7 +115,7 @@ class Adam:
         theta += geometry.apply((shrunk - theta) / unit)
         theta[(shrunk == 0) & penalty.touches(len(theta))] = 0
 
-    def _following(self, gradient: Gradient, memory: Memory) -> Geometry:
+    def _following(self, gradient: Gradient, memory: Memory, update: int) -> Geometry:
         """The geometry, centred on the running means of the hidden variables in the data."""
         state, layout = gradient.batch.state, gradient.batch.structure.layout
         if not isinstance(self.geometry, Centred) or state.soft is None or self.problem.conditional:
@@ -123,7 +123,8 @@ class Adam:
         if "means" not in memory:
             memory["means"] = self.geometry.means.copy()
         shares, hidden = memory["means"][: layout.columns], self._hidden_columns
-        shares[hidden] += (1 - _MEANS) * (state.soft[hidden, : gradient.examples].mean(1) - shares[hidden])
+        found = state.soft[hidden, : gradient.examples].mean(1)
+        shares[hidden] += max(1 - _MEANS, 1 / (update + 1)) * (found - shares[hidden])
         return replace(self.geometry, means=memory["means"])
 
     @cached_property

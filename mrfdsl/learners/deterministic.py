@@ -13,7 +13,7 @@ import numpy as np
 from mrfdsl.learners import lbfgs, proximal
 from mrfdsl.learners.geometry import geometry
 from mrfdsl.learners.problem import Problem, Step, Terms, option
-from mrfdsl.learners.starts import independent, shaken
+from mrfdsl.learners.starts import independent, proper, shaken
 from mrfdsl.learners.sums import Loss
 
 _TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
@@ -52,7 +52,8 @@ class Deterministic(ABC):
     def begin(self, problem: Problem, start: Step) -> Step:
         if start.iteration:
             return start
-        return replace(start, theta=independent(problem, shaken(problem, start.theta, problem.key / "start", 1.0)))
+        theta = independent(problem, shaken(problem, start.theta, problem.key / "start", 1.0))
+        return replace(start, theta=proper(problem, theta))
 
     def descend(self, problem: Problem, loss: Loss, start: Step) -> Iterator[Step]:
         dtype, penalty = np.float64 if problem.has_reals else problem.precision, problem.penalty

@@ -34,7 +34,7 @@ def independent(problem: Problem, theta: np.ndarray) -> np.ndarray:
         if batch.structure.has_pairs and len(hidden) > 2 * _ACTIVE:
             field[layout.offsets[hidden]] += np.log(len(hidden) / _ACTIVE - 1)
         Biases(batch.structure, _unset(problem, theta)).add(field, theta)
-    return proper(problem, theta)
+    return theta
 
 
 def _unset(problem: Problem, theta: np.ndarray) -> np.ndarray:

@@ -56,8 +56,8 @@ class Stochastic(ABC):
             Plain(problem, self.learning_rate or 0.05) if plain else Adam.of(problem, self.learning_rate, updates)
         )
         if not start.iteration:
-            theta = shaken(problem, theta, problem.key / "start", 0.3)
-            theta = (proper if plain else independent)(problem, theta)
+            theta = theta if plain else independent(problem, theta)
+            theta = proper(problem, shaken(problem, theta, problem.key / "start", 0.3))
         theta = theta.astype(problem.precision)
         memory = {name: array.copy() for name, array in start.memory.items()}
         gradients = self.gradients(problem, theta, memory, start.iteration)
