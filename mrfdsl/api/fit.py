@@ -13,6 +13,7 @@ import numpy as np
 from mrfdsl.api.distribution import Distribution
 from mrfdsl.api.presentation import Judged
 from mrfdsl.data import Columns
+from mrfdsl.errors import DataError
 from mrfdsl.report.summary import fit_summary
 
 
@@ -41,6 +42,8 @@ class Fit(Judged, Distribution):
         columns = super().estimates(most)
         if columns is not None:
             columns.update({k: self.findings[k] for k in ("std_error", "lower", "upper") if k in self.findings})
+            if any(np.shape(column) != np.shape(columns["estimate"]) for column in columns.values()):
+                raise DataError("This fit's errors do not match its model: its file was altered. Fit again.")
         return columns
 
     def summary(self) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from mrfdsl.api.family import Family
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
+from mrfdsl.graph.arrays import Array, element_name
 from mrfdsl.graph.grounding import Ground
 from mrfdsl.learners.problem import Problem
 from mrfdsl.learners.sums import cut
@@ -124,10 +125,10 @@ def _signature(ground: Ground, batch: Batch) -> float:
     arrays, on whether equal rows come as counts, or on the inputs.
     """
     layout, total = batch.structure.layout, 0.0
-    columns = _hashes(name.rpartition("[" if "[" in name else ":")[2].rstrip("]") for name in ground.names)
+    shown = {placed: _columns(placed.array, ground.examples) for placed in ground.arrays.values() if not placed.hidden}
     for part in cut(batch):
         state, examples = part.state, np.zeros(part.weight.shape, np.uint64)
-        for placed in (placed for placed in ground.arrays.values() if not placed.hidden):
+        for placed, columns in shown.items():
             span, domains = placed.span, placed.array.domains
             if domains:
                 found = domains.labels(ground.domain[span, None], state.codes[span]).positions
@@ -135,13 +136,25 @@ def _signature(ground: Ground, batch: Batch) -> float:
             else:
                 reals = state.reals[span.start - layout.discrete : span.stop - layout.discrete]
                 values = (reals + 0.0).view(np.uint64)
-            cells = _mixed(_mixed(columns[span, None]) ^ values)
+            cells = _mixed(_mixed(columns[:, None]) ^ values)
             if layout.parts == 1:
                 examples += cells.sum(0)
             else:
                 np.add.at(examples, layout.part[span], cells)
         total += float((_mixed(examples) / 2.0**64 * part.weight).sum())
     return total
+
+
+def _columns(array: Array, examples: np.ndarray) -> np.ndarray:
+    """A hash of the column of each element, example after example. Many examples have the same elements."""
+    known: dict[tuple[bytes, ...], np.ndarray] = {}
+    each = []
+    for example in examples.tolist():
+        if (key := tuple(axis.own(example).tobytes() for axis in array.axes)) not in known:
+            names = (element_name(array.name, labels) for labels in array.elements(example))
+            known[key] = _hashes(name.rpartition("[" if "[" in name else ":")[2].rstrip("]") for name in names)
+        each.append(known[key])
+    return np.concatenate(each)
 
 
 def _hashes(labels: Iterable[Any]) -> np.ndarray:

@@ -41,7 +41,7 @@ def as_pairs(found: Occurrences, layout: Layout) -> Pairs | None:
     values, steps = (None, None) if indexed is None else (_side_values(found, indexed), _steps(found, indexed))
     if values is None or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
         return None
-    low, high = scopes.min(0), scopes.max(0) + 1
+    low, high = np.array([(member.min(), member.max() + 1) for member in found.members.values()]).T
     if max(low) < min(high):
         shared = _common_values(*values)
         if shared is False or (scopes[:, 0] == scopes[:, 1]).any():
@@ -52,11 +52,12 @@ def as_pairs(found: Occurrences, layout: Layout) -> Pairs | None:
     else:
         left, right = (Side(layout, slice(int(low[k]), int(high[k])), values[k]) for k in (0, 1))
         # With the side that runs fastest in θ on the right, the matrix can be a view.
-        order = np.argsort(steps[:, 0])
+        order = np.argpartition(steps[:, 0], 1)
         turned = np.full(count, scopes[order[0], 0] != scopes[order[1], 0])
         left, right = (right, left) if turned[0] else (left, right)
         possible = prod(high - low)
-    scopes[turned], steps[turned] = scopes[turned, ::-1], steps[turned][:, [0, 2, 1]]
+    if turned.any():
+        scopes[turned], steps[turned] = scopes[turned, ::-1], steps[turned][:, [0, 2, 1]]
     if count < _SPARSEST_PAIRS * possible or len(intern(list(scopes.T), count)[0]) < count:
         return None
     return Pairs(layout, left, right, scopes, steps)
@@ -139,9 +140,10 @@ class _Rows:
         entries = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
         for start, piece in zip(starts, pieces, strict=False):
             if piece.parameter is not None:
-                index = parameters[piece.parameter].index(piece.keys)
-                row, cell = np.nonzero((index >= 0) & (piece.values != 0))
-                entries.append(((start + row) * cells + cell, index[row, cell], piece.values[row, cell]))
+                row, cell, index = parameters[piece.parameter].existing(piece.keys)
+                values = piece.values[row, cell]
+                kept = slice(None) if values.all() else values != 0
+                entries.append((((start + row) * cells + cell)[kept], index[kept], values[kept]))
             elif fixed is not None:
                 fixed[start : start + len(piece.values)] = piece.values
         flat, index, values = map(np.concatenate, zip(*entries, strict=True))

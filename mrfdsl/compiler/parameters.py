@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.graph.arrays import element_name
-from mrfdsl.graph.sets import ABSENT, Set, search
+from mrfdsl.graph.sets import ABSENT, Set, matches, search
 from mrfdsl.language.syntax import Label, Node, Options
 
 _MOST_DENSE = 10**8
@@ -67,6 +67,14 @@ class Parameter:
         """The position in θ of each key, or ABSENT."""
         found = keys if self.keys is None else search(self.keys, keys)
         return np.where(found < 0, ABSENT, found + self.offset)
+
+    def existing(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The row and the cell of each of `keys[row, cell]` that has an entry, and its position in θ."""
+        if self.keys is None:
+            row, cell = np.nonzero(keys >= 0)
+            return row, cell, keys[row, cell] + self.offset
+        row, cell, found = matches(self.keys, keys)
+        return row, cell, found + self.offset
 
     def positions(self, entries: Any = slice(None)) -> tuple[np.ndarray, ...]:
         """Where some of the existing entries lie along each axis."""

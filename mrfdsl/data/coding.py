@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,11 @@ def in_order(labels: Iterable[Label]) -> tuple[Label, ...]:
     return tuple(sorted(labels, key=lambda label: (isinstance(label, str), label)))
 
 
+@lru_cache(16)
+def _positions(domain: tuple[Label, ...]) -> dict[Any, int]:
+    return {label: position for position, label in enumerate(domain)}
+
+
 @dataclass(frozen=True)
 class Coder:
     """Finds cells in one domain. A declared domain ignores letter case; open levels keep it."""
@@ -43,7 +48,7 @@ class Coder:
 
     @cached_property
     def _exact(self) -> dict[Any, int]:
-        return {label: position for position, label in enumerate(self.domain)}
+        return _positions(self.domain)
 
     @cached_property
     def _loose(self) -> dict[str, int]:

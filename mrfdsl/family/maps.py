@@ -79,7 +79,7 @@ class Sparse:
         return self.derived(dtype, convert)
 
     def apply(self, theta: np.ndarray) -> np.ndarray:
-        if not self.entries.nnz:
+        if not len(self.entries.data):
             weights = np.zeros(self.shape, theta.dtype)
         else:
             weights = (self._both_ways(theta.dtype)[0] @ theta[self.window]).reshape(self.shape)
@@ -88,7 +88,7 @@ class Sparse:
         return weights
 
     def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
-        if self.entries.nnz:
+        if len(self.entries.data):
             gradient[self.window] += self._both_ways(weights.dtype)[1] @ weights.ravel()
 
     def matrix(self, size: int) -> sparse.csr_array:

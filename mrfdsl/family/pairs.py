@@ -14,6 +14,7 @@ from mrfdsl.family.tables import Gain, Tables
 from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product
 
+_ALL = -1
 _SPARSE = 0.45  # below this share of ones, summing rows beats a dense product
 
 
@@ -63,9 +64,9 @@ class Side:
 
     @cached_property
     def _indicated(self) -> int | None:
-        """If φ holds only zeros and ones: the one level that it marks, or -1 for all of them."""
+        """If φ holds only zeros and ones: the one level that it marks, or `_ALL`."""
         if self.values is None:
-            return -1
+            return _ALL
         return int(self.values.argmax()) if not self.real and [gain for _, gain in self._rows] == [1] else None
 
     def read(self, field: np.ndarray) -> np.ndarray:
@@ -77,6 +78,14 @@ class Side:
         """Add to a field what the score `pull · φ` gives to each variable."""
         for rows, gain in self._rows:
             field[rows] += pull if gain == 1 else pull * gain
+
+    def add_product(self, left: Rows | np.ndarray, right: np.ndarray, field: np.ndarray) -> None:
+        """`add` the transpose of `left @ right`, in place where φ is just some rows of the indicators."""
+        if self._indicated is None:
+            self.add(product(left, right, turned=True), field)
+        else:
+            ((rows, _),) = self._rows
+            product(left, right, True, field[rows.start :], rows.step or 1)
 
     def variances(self, shares: np.ndarray, of_reals: np.ndarray) -> np.ndarray:
         """Var φ, from the share of each level and the variance of each real variable."""
@@ -108,22 +117,21 @@ class Side:
         """How full φ is, or 1 if it holds anything but zeros and ones."""
 
         def share() -> float:
-            codes = state.codes[self.variables]
-            if self._indicated is None or (state.soft is not None and codes.min() < 0):
-                return 1.0
-            ones = codes.size if self._indicated < 0 else np.count_nonzero(codes == self._indicated)
+            ones = codes.size if self._indicated == _ALL else np.count_nonzero(codes == self._indicated)
             return ones / (self.width * state.lanes)
 
-        return state.derived((self, "share"), share)
+        codes = state.codes[self.variables]
+        if self._indicated is None or (state.soft is not None and state.of_codes((self, "least"), codes.min) < 0):
+            return 1.0
+        return state.of_codes((self, "share"), share)
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
         if dtype != np.float32 or self.share_of_ones(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
         active = vectorised("rows").active
-        return state.derived(
-            (self, by_lane), lambda: Rows(*active(state.codes[self.variables], self.offsets, self._indicated, by_lane))
-        )
+        lists = state.of_codes(self, lambda: active(state.codes[self.variables], self.offsets, self._indicated))
+        return Rows(*(lists[2:] if by_lane else lists[:2]))
 
 
 @dataclass(frozen=True, eq=False)
@@ -166,10 +174,9 @@ class Pairs:
         ]
         return [(offsets[at], offsets[at + 1] - offsets[at]) for offsets, at in places]
 
-    def _pull(self, weights: np.ndarray, state: State, source: Side) -> np.ndarray:
-        """∂score/∂φ of the side opposite `source`, as `[column, lane]`."""
-        matrix = weights if source is self.left else weights.T
-        return product(source.operand(state, weights.dtype, by_lane=True), matrix, turned=True)
+    def _pull(self, weights: np.ndarray, state: State, source: Side) -> tuple[Rows | np.ndarray, np.ndarray]:
+        """The two factors of ∂score/∂φ of the side opposite `source`, which is `[lane, column]`."""
+        return source.operand(state, weights.dtype, by_lane=True), weights if source is self.left else weights.T
 
     def _sparser_first(self, state: State) -> tuple[Side, Side]:
         swap = self.right.share_of_ones(state) < min(self.left.share_of_ones(state), _SPARSE) / 2
@@ -181,7 +188,7 @@ class Pairs:
 
     def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
         source, target = self._sparser_first(state)
-        terms = self._pull(weights, state, source) * target.dense(state, weights.dtype)
+        terms = product(*self._pull(weights, state, source), turned=True) * target.dense(state, weights.dtype)
         out += terms.sum(0, dtype=np.float64) * (0.5 if self.within else 1)
 
     def score_transpose(self, state: State, weight: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
@@ -192,8 +199,8 @@ class Pairs:
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         for source, target in self._directions:
-            if wanted is None or wanted[target.variables].any():
-                target.add(self._pull(weights, state, source), out)
+            if wanted is None or np.count_nonzero(wanted[target.variables]):
+                target.add_product(*self._pull(weights, state, source), out)
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         sums = [self._outer(state, source, target.read(field)) for source, target in self._directions]

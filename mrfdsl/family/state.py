@@ -95,7 +95,11 @@ class State:
     codes: np.ndarray
     reals: np.ndarray
     soft: np.ndarray | None = None
+    of_codes: Cache = field(default_factory=Cache, repr=False)  # what does not depend on `soft`
     derived: Cache = field(default_factory=Cache, init=False, repr=False)
+
+    def softened(self, soft: np.ndarray) -> State:
+        return State(self.codes, self.reals, soft, self.of_codes)
 
     @property
     def lanes(self) -> int:

@@ -33,7 +33,7 @@ class Domains:
     def separate(levels: Sequence[tuple[Label, ...]]) -> Domains:
         distinct = {domain: number for number, domain in enumerate(dict.fromkeys(levels))}
         if len(distinct) == 1:
-            return Domains.common(Alphabet(label_array(levels[0])))
+            return Domains.common(Alphabet.of(levels[0]))
         everything = {label for domain in distinct for label in domain}
         alphabet = Alphabet(label_array(sorted(everything, key=lambda label: (isinstance(label, str), label))))
         table = np.full((len(distinct), max(map(len, distinct), default=0)), -1)
@@ -87,10 +87,7 @@ class Array:
 
     def elements(self, example: int = 0) -> list[tuple[Label, ...]]:
         """The labels of each element of one example."""
-        along = []
-        for axis in self.axes:
-            start, size = int(axis.start(np.array(example))), int(axis.size(np.array(example)))
-            along.append(Set(axis.alphabets, axis.members[start : start + size]).elements)
+        along = [Set(axis.alphabets, axis.own(example)).elements for axis in self.axes]
         return [sum(labels, ()) for labels in product(*along)]
 
     def shape(self, example: int = 0) -> tuple[int, ...]:

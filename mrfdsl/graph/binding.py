@@ -14,7 +14,7 @@ from mrfdsl.data.schema import Axis, ExampleSet, Observations, Schema, Slot, Voc
 from mrfdsl.errors import LimitError, ModelError
 from mrfdsl.graph.arrays import Array, Domains
 from mrfdsl.graph.frames import Frame
-from mrfdsl.graph.sets import Alphabet, Set, Value, label_array
+from mrfdsl.graph.sets import Alphabet, Set, Value
 from mrfdsl.graph.trees import names
 from mrfdsl.language import syntax
 from mrfdsl.language.program import Program
@@ -77,7 +77,7 @@ class Binding:
     def _set(self, expression: SetExpr) -> Set:
         name, kind = self._origin(expression)
         if kind in ("columns", "levels") and name in self.vocabulary.sets:
-            return Set.over(Alphabet(label_array(self.vocabulary.sets[name])))
+            return Set.over(Alphabet.of(self.vocabulary.sets[name]))
         if name in self.own_sets:
             return self.own_sets[name]
         if kind != "fixed":

@@ -73,7 +73,8 @@ class Frame:
         return len(self.example)
 
     def take(self, rows: np.ndarray) -> Frame:
-        return Frame(self.binding, self.example[rows], {name: value[rows] for name, value in self.indices.items()})
+        indices = {name: value[rows] for name, value in self.indices.items()}
+        return Frame(self.binding, self.example.take(rows), indices)
 
     def where(self, condition: Expr | None) -> Frame:
         return self if condition is None else self.take(np.flatnonzero(self.column(condition)))
@@ -143,10 +144,11 @@ class Frame:
 
     def element(self, ref: Ref, axes: Sequence[Set], forgive: Callable[[Expr], bool] = lambda _: False) -> np.ndarray:
         """The number of the element that `ref` names, within its example, or ABSENT."""
-        number, lowest = np.array(0), np.array(0)
-        for axis, position in zip(axes, self.positions(ref, axes, forgive), strict=True):
+        number, *positions = self.positions(ref, axes, forgive) or [np.array(0)]
+        lowest = number
+        for axis, position in zip(axes[1:], positions, strict=True):
             number, lowest = number * axis.size(self.example) + position, np.minimum(lowest, position)
-        return np.where(lowest < 0, ABSENT, number)
+        return np.where(lowest < 0, ABSENT, number) if positions else number
 
     def _check_range(self, ref: Ref, axis: Set, values: Sequence[Value], position: np.ndarray) -> None:
         wrong = (position < 0) & self.active
@@ -178,9 +180,8 @@ class Frame:
             raise self.error(
                 node, f'This stands for text labels, such as "{example}", not numbers. Compare it, or index with it.'
             )
-        return np.append(labels.astype(float) if labels.dtype == object else labels, 0)[
-            np.maximum(value.positions, ABSENT)
-        ]
+        numbers = np.append(labels.astype(float) if labels.dtype == object else labels, 0)
+        return numbers.take(np.maximum(value.positions, ABSENT))
 
     def value(self, expression: Expr) -> Value:
         match expression:

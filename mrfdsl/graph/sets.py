@@ -35,7 +35,7 @@ def check_count(count: float, what: str, size: int) -> None:
 def ragged_range(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of the given sizes, laid end to end: each item's run, and its position within it."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes)[owner]
+    return owner, np.arange(len(owner)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
 
 
 def search(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -46,11 +46,33 @@ def search(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     return np.where(ordered[at] == wanted, at, ABSENT)
 
 
+def matches(ordered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row and the column of each of `wanted[row, column]` that is among the sorted keys, and its position there.
+
+    Where each row counts up, its matches are one stretch of the keys, which two searches find.
+    """
+    first, width = wanted[:, 0], wanted.shape[1]
+    if (wanted == first[:, None] + np.arange(width)).all():
+        begin = np.searchsorted(ordered, first)
+        row, within = ragged_range(np.searchsorted(ordered, first + width) - begin)
+        at = begin[row] + within
+        return row, ordered[at] - first[row], at
+    found = search(ordered, wanted)
+    row, column = np.nonzero(found >= 0)
+    return row, column, found[row, column]
+
+
 @dataclass(frozen=True, eq=False)
 class Alphabet:
     """Distinct labels, in order."""
 
     labels: np.ndarray
+
+    @staticmethod
+    @lru_cache(16)
+    def of(labels: tuple[Label, ...]) -> Alphabet:
+        """A fit meets its vocabulary again with each new file, and then finds the look-ups ready."""
+        return Alphabet(label_array(labels))
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -97,7 +119,7 @@ class Labels:
     positions: np.ndarray
 
     def __getitem__(self, rows: np.ndarray) -> Labels:
-        return Labels(self.alphabet, self.positions[rows])
+        return Labels(self.alphabet, self.positions.take(rows))
 
 
 Value = np.ndarray | Labels
@@ -166,10 +188,14 @@ class Set:
         return np.array(len(self)) if self.starts is None else np.diff(self.starts)
 
     def size(self, owner: np.ndarray) -> np.ndarray:
-        return self._sizes if self.starts is None else self._sizes[owner]
+        return self._sizes if self.starts is None else self._sizes.take(owner)
 
     def start(self, owner: np.ndarray) -> np.ndarray:
         return np.array(0) if self.starts is None else self.starts[owner]
+
+    def own(self, owner: int) -> np.ndarray:
+        """The members of one owner's set."""
+        return self.members if self.starts is None else self.members[self.starts[owner] : self.starts[owner + 1]]
 
     def settled(self) -> Set:
         """One set for all owners, if theirs are the same."""

@@ -59,10 +59,15 @@ class Summation:
         """`state` with the distribution of its unknown cells, all of which are in the independent set."""
         if self._stretch.start == self._stretch.stop:
             return state
-        layout = potentials.layout
-        blank = State(state.codes, state.reals, _zeros(layout.columns, state.lanes, potentials.theta.dtype))
-        soft = probabilities(layout, potentials.field(blank, self.summed), self._stretch)
-        return State(state.codes, state.reals, soft)
+        return self.normalised(state, self.field(potentials, state))
+
+    def field(self, potentials: Potentials, state: State) -> np.ndarray:
+        """The logits of the independent set."""
+        blank = state.softened(_zeros(potentials.layout.columns, state.lanes, potentials.theta.dtype))
+        return potentials.field(blank, self.summed)
+
+    def normalised(self, state: State, field: np.ndarray) -> State:
+        return state.softened(probabilities(self.structure.layout, field, self._stretch))
 
     def _log_z(self, potentials: Potentials, soft: State) -> np.ndarray:
         """Mean score plus entropy, which is exact for the distributions of `soften`."""
@@ -157,11 +162,8 @@ class Summation:
         return State.join([self._pick(potentials, completions.take(chosen[cut])) for cut in self._cuts(given.lanes)])
 
     def _pick(self, potentials: Potentials, state: State, rng: np.random.Generator | None = None) -> State:
-        return self.drawn(self.soften(potentials, state), rng)
-
-    def drawn(self, soft: State, rng: np.random.Generator | None) -> State:
         """Fill in the independent set with draws or, with no generator, with its most probable levels."""
-        layout, codes = self.structure.layout, soft.codes.copy()
+        layout, soft, codes = self.structure.layout, self.soften(potentials, state), state.codes.copy()
         if soft.soft is None:
             return soft
         for run in layout.runs(self._stretch):

@@ -17,6 +17,7 @@ from mrfdsl.family.tables import Tables
 from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.walks import Walk, bent_variables, settled
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
 
 FORBIDDEN = 1e30  # stands for infinity in float32 logits, whose differences must stay numbers
@@ -189,9 +190,7 @@ class Sweeper:
             walk = self.walks[turn - len(self._orders)]
             walk.move(potentials, state, key, given, heat.beta if heat else 1.0, heat.normal if heat else None)
             return
-        from mrfdsl.kernels.gibbs import sweep
-
-        layout, softness, order = (self.structure.layout, heat.softness if heat else FORBIDDEN, self._orders[turn])
+        layout, softness, order = self.structure.layout, heat.softness if heat else FORBIDDEN, self._orders[turn]
         tables = potentials.derived((self, softness), lambda: self._conditional_tables(potentials, softness))
         beta = np.asarray(heat.beta if heat else 1, np.float32)
         rows = slice(layout.offsets[order[0]], layout.offsets[order[-1] + 1])
@@ -201,24 +200,49 @@ class Sweeper:
         if heat and heat.base is not None:
             bias = np.zeros((layout.columns, state.lanes), np.float32) if bias is None else bias
             bias[rows] += heat.base.reshape(layout.columns, -1)[rows] * (1 - beta)
+        self._sweep(state, order, (*self._links, tables), bias, key, beta, given, sweeps, metropolis)
+
+    def drawn(self, state: State, field: np.ndarray, turn: int, first: int, key: Key) -> State:
+        """The lanes from `first` on, with a stage in which no two variables meet drawn from its whole `field`."""
+        state = State(state.codes.copy(), state.reals)
+        self._sweep(state, self._orders[turn], self._no_links, field, key, first=first)
+        return state.take(slice(first, None))
+
+    @cached_property
+    def _no_links(self) -> tuple[np.ndarray, ...]:
+        first, *lists = self._links
+        return 0 * first, *(own[:0] for own in lists), np.empty(0, np.float32)
+
+    def _sweep(
+        self,
+        state: State,
+        order: np.ndarray,
+        links: tuple[np.ndarray, ...],
+        bias: np.ndarray | None,
+        key: Key,
+        beta: np.ndarray | float = 1.0,
+        given: State | None = None,
+        sweeps: int = 1,
+        metropolis: bool = False,
+        first: int = 0,
+    ) -> None:
+        layout, sweep = self.structure.layout, vectorised("gibbs").sweep
         arguments = (
             state.codes,
             state.codes[:0] if given is None else given.codes,
             order,
             layout.levels,
             layout.offsets,
-            *self._links,
-            tables,
+            *links,
             np.empty((0, 0), np.float32) if bias is None else bias.astype(np.float32, copy=False),
-            np.full(state.lanes, beta),
+            np.full(state.lanes, beta, np.float32),
             np.uint64(key.bits),
             sweeps,
             metropolis,
         )
-        work = sweeps * _TILE * (len(self._links[1]) + 4 * layout.columns) * len(order) // layout.discrete
-        parallel_map(
-            lambda lanes: sweep(*arguments, lanes.start, lanes.stop), spans(state.lanes, _TILE * (1 + _TASK // work))
-        )
+        work = sweeps * _TILE * (len(links[1]) + 4 * layout.columns) * len(order) // layout.discrete
+        cuts = spans(state.lanes - first, _TILE * (1 + _TASK // work))
+        parallel_map(lambda lanes: sweep(*arguments, first + lanes.start, first + lanes.stop), cuts)
 
 
 def random_state(layout: Layout, lanes: int, key: Key) -> State:

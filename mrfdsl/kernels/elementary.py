@@ -57,7 +57,7 @@ def _exponent(builder: Any, x: Any, info: Any) -> Any:
     """The whole number n for which x / 2^n lies between 1 and 2."""
     raw = _as_integers(builder, x, info)
     biased = builder.trunc(builder.lshr(raw, _all(raw, info.nmant)), ir.VectorType(ir.IntType(32), WIDTH))
-    return builder.fsub(builder.sitofp(biased, x.type), _all(x, info.maxexp - 1.0))
+    return builder.sitofp(builder.sub(biased, _all(biased, info.maxexp - 1)), x.type)
 
 
 _largest_exponent = _polynomial([126.0], [1022.0])

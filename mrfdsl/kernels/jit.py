@@ -26,11 +26,14 @@ def compiled(function: Callable[..., Any], fast: bool = True) -> Any:
     return dispatcher
 
 
-def inlined(function: Callable[..., Any], fast: bool = True) -> Any:
-    """A helper that compiled functions call."""
+def inlined(function: Callable[..., Any], fast: bool = True, allocates: bool = False) -> Any:
+    """A helper that compiled functions call.
+
+    Unless it `allocates`, it only borrows its arrays: counting references would cost an atomic operation a call.
+    """
     import numba
 
-    return numba.njit(forceinline=True, fastmath=fast and _FAST_MATH, error_model="numpy")(function)
+    return numba.njit(forceinline=True, fastmath=fast and _FAST_MATH, error_model="numpy", _nrt=allocates)(function)
 
 
 @cache
@@ -72,4 +75,4 @@ def _linked(function: Callable[..., Any]) -> Callable[..., Any]:
 
 @cache
 def _helper(function: Callable[..., Any]) -> Any:
-    return inlined(_linked(function), fast=False)
+    return inlined(_linked(function), fast=False, allocates=True)

@@ -7,7 +7,7 @@ import numpy as np
 from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
 
-_TASK = 8_000_000  # multiply-adds that are worth handing to a thread
+_TASK = 6_000_000  # multiply-adds that are worth handing to a thread
 _TILE = 32
 
 
@@ -27,21 +27,25 @@ def _cuts(columns: int, work: float) -> list[slice]:
 
 
 def product(
-    left: Rows | np.ndarray, right: np.ndarray, turned: bool = False, add_to: np.ndarray | None = None
+    left: Rows | np.ndarray, right: np.ndarray, turned: bool = False, add_to: np.ndarray | None = None, every: int = 1
 ) -> np.ndarray:
-    """`left @ right`, or its transpose if `turned`, in C order. `Rows` needs a float32 `right`."""
+    """`left @ right`, or its transpose if `turned`, in C order. `Rows` needs a float32 `right`.
+
+    Given `add_to`, the result is added to its first rows, of which only one in `every` counts.
+    """
     rows, columns = len(left.first) - 1 if isinstance(left, Rows) else len(left), right.shape[1]
     out = np.empty((columns, rows) if turned else (rows, columns), right.dtype) if add_to is None else add_to
     if isinstance(left, Rows):
         right_turned = not right.flags.c_contiguous
         dense = np.ascontiguousarray(right.T if right_turned else right)
-        arguments = left.first, left.picked, left.gains, dense, right_turned, out, turned, add_to is not None
+        target = out.reshape(-1), every * out.shape[1], turned, add_to is not None
+        arguments = left.first, left.picked, left.gains, dense, right_turned, *target
         sum_rows = vectorised("rows").sum_rows
         parallel_map(
             lambda cut: sum_rows(*arguments, cut.start, cut.stop), _cuts(columns, 2 * len(left.picked) * columns)
         )
         return out
-    result = out.T if turned else out
+    result = out[::every][:columns].T if turned else out[::every][:rows]
 
     def multiply(cut: slice) -> None:
         if add_to is None:

@@ -1,16 +1,18 @@
 """The product of a sparse matrix with a dense one, as sums of rows held in vector registers."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, peek, splat, store, transpose
+from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, peek, put, splat, store, transpose
 
-_STRIP = 16  # result rows that are written out together
+_STRIP = 16  # result rows that are turned together
+_PANEL = 1 << 14  # numbers
 
 
-@inlined
+@partial(inlined, allocates=True)
 def _aligned(rows: int) -> Any:
     """Zeros `[rows, WIDTH]` that begin on a cache line."""
     spare = np.zeros((rows + 1) * WIDTH, np.float32)
@@ -32,13 +34,19 @@ def _turn(source: Any, start: int, step: int, target: Any, place: int, stride: i
 
 
 @inlined
-def _copy(source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int) -> None:
-    for r in range(rows):
-        if columns == WIDTH:
-            store(target, place + r * stride, load(source, start + r * step))
-        else:
-            for c in range(columns):
-                target[np.uint64(place + r * stride + c)] = source[np.uint64(start + r * step + c)]
+def _sum(first: Any, picked: Any, gains: Any, row: int, held: Any, at: int, pitch: int, even: Any) -> Any:
+    """`even` plus the picked rows of one tile. Two running sums keep the adders busy."""
+    p, stop, one, odd = np.uint64(first[row]), np.uint64(first[row + 1]), np.uint64(1), splat(np.float32(0))
+    while p < stop and len(gains):
+        even = even + load(held, at + picked[p] * pitch) * gains[p]
+        p += one
+    while p + one < stop:
+        even = even + load(held, at + picked[p] * pitch)
+        odd = odd + load(held, at + picked[p + one] * pitch)
+        p += one + one
+    if p < stop:
+        even = even + load(held, at + picked[p] * pitch)
+    return even + odd
 
 
 @compiled
@@ -48,7 +56,8 @@ def sum_rows(
     gains: np.ndarray,
     dense: np.ndarray,
     dense_turned: bool,
-    out: np.ndarray,
+    target: np.ndarray,
+    stride: int,
     out_turned: bool,
     add: bool,
     begin: int,
@@ -56,82 +65,76 @@ def sum_rows(
 ) -> None:
     """`out[r, begin:end]` = Σ `gains[p] * dense[picked[p], begin:end]` for p from `first[r]` to `first[r + 1]`.
 
-    With `add`, the sums are added to `out`.
-    `gains` is empty where all are 1. An array that is `turned` is stored as its transpose. The work goes
-    by tiles of `WIDTH` columns, so that a tile stays in the cache while all the rows pass.
+    `out` lies in the flat `target`, with its rows `stride` apart. With `add`, the sums are added to it. `gains` is
+    empty where all are 1. An array that is `turned` is stored as its transpose. The work goes by panels of tiles of
+    `WIDTH` columns, which stay in the cache while all the rows pass.
     """
     rows, depth = len(first) - 1, dense.shape[1 if dense_turned else 0]
-    source, step, target, stride = dense.ravel(), dense.shape[1], out.ravel(), out.shape[1]
-    tile, strip, one = _aligned(depth), _aligned(_STRIP), np.uint64(1)
-    for column in range(begin, end, WIDTH):
-        width = min(WIDTH, end - column)
-        held, at, pitch = tile, 0, WIDTH
-        if dense_turned:
-            _turn(source, column * step, step, tile, 0, WIDTH, width, depth)
-        elif width == WIDTH and len(picked) < 4 * depth:
-            held, at, pitch = source, column, step
-        else:
-            _copy(source, column, step, tile, 0, WIDTH, depth, width)
-        for top in range(0, rows, _STRIP):
-            height = min(_STRIP, rows - top)
-            if add and first[top] == first[top + height]:
-                continue
-            if add and out_turned:
-                _turn(target, column * stride + top, stride, strip, 0, WIDTH, width, height)
-            elif add:
-                _copy(target, top * stride + column, stride, strip, 0, WIDTH, height, width)
-            for r in range(height):
-                p, stop = np.uint64(first[top + r]), np.uint64(first[top + r + 1])
-                odd = splat(np.float32(0))
-                even = load(strip, r * WIDTH) if add else odd
-                while p < stop and len(gains):
-                    even = even + load(held, at + picked[p] * pitch) * gains[p]
-                    p += one
-                while p + one < stop:
-                    even = even + load(held, at + picked[p] * pitch)
-                    odd = odd + load(held, at + picked[p + one] * pitch)
-                    p += one + one
-                if p < stop:
-                    even = even + load(held, at + picked[p] * pitch)
-                store(strip, r * WIDTH, even + odd)
-            if out_turned:
-                _turn(strip, 0, WIDTH, target, column * stride + top, stride, height, width)
+    source, step = dense.ravel(), dense.shape[1]
+    span = WIDTH * (1 if out_turned else max(_PANEL // (WIDTH * depth + 1), 1))
+    panel, strip, zero = _aligned(depth * span // WIDTH), _aligned(_STRIP), splat(np.float32(0))
+    for left in range(begin, end, span):
+        right = min(left + span, end)
+        in_place = not dense_turned and (right - left) % WIDTH == 0 and len(picked) < 4 * depth
+        for column in range(left, left if in_place else right, WIDTH):
+            width, tile = min(WIDTH, right - column), (column - left) * depth
+            if dense_turned:
+                _turn(source, column * step, step, panel, tile, WIDTH, width, depth)
             else:
-                _copy(strip, 0, WIDTH, target, top * stride + column, stride, height, width)
+                for k in range(depth):
+                    store(panel, tile + k * WIDTH, peek(source, column + k * step))
+        held, start, reach, pitch = (source, left, 1, step) if in_place else (panel, 0, depth, WIDTH)
+        for top in range(0, rows if out_turned else 0, _STRIP):
+            height = min(_STRIP, rows - top)
+            if add:
+                _turn(target, left * stride + top, stride, strip, 0, WIDTH, right - left, height)
+            for r in range(height):
+                before = load(strip, r * WIDTH) if add else zero
+                store(strip, r * WIDTH, _sum(first, picked, gains, top + r, held, start, pitch, before))
+            _turn(strip, 0, WIDTH, target, left * stride + top, stride, height, right - left)
+        for r in range(0 if out_turned else rows):
+            for column in range(left, left if add and first[r] == first[r + 1] else right, WIDTH):
+                at, tile = r * stride + column, start + (column - left) * reach
+                total = _sum(first, picked, gains, r, held, tile, pitch, peek(target, at) if add else zero)
+                put(target, at, min(WIDTH, right - column), total)
 
 
 @compiled
-def active(codes: np.ndarray, offsets: np.ndarray, only: int, by_lane: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The ones of the indicator matrix `[column, lane]` of `codes`, listed by lane or by column.
+def active(codes: np.ndarray, offsets: np.ndarray, only: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The ones of the indicator matrix `[column, lane]` of `codes`: `first` and `picked` by column, and then by lane.
 
     Variable v has the columns from `offsets[v]`: one for each level, or just one for the level `only`.
     """
     variables, lanes = codes.shape
-    picked, count = np.empty(variables * lanes, np.int32), np.uint64(0)
-    by_column = np.zeros(offsets[-1] + 1, np.int32)
+    picked, columns = np.empty(variables * lanes, np.int32), np.empty(variables * lanes, np.int32)
+    by_column, by_lane, count = np.zeros(offsets[-1] + 1, np.int32), np.zeros(lanes + 2, np.int32), np.uint64(0)
     for v in range(variables):
         for column in range(offsets[v], offsets[v + 1]):
             level = column - offsets[v] if only < 0 else only
-            for lane in range(0, lanes, WIDTH):
-                found = bits(peek(codes, v * lanes + lane) == level) & ((1 << min(WIDTH, lanes - lane)) - 1)
+            for lane in range(0, lanes, 2 * WIDTH):
+                found = _ones(codes, v, lane, level) | _ones(codes, v, lane + WIDTH, level) << WIDTH
                 while found:
-                    picked[count] = lane + first_bit(found)
+                    own = np.uint32(lane + first_bit(found))
+                    picked[count], columns[count] = own, column
+                    by_lane[own + np.uint32(2)] += 1
                     count += np.uint64(1)
                     found &= found - 1
             by_column[column + 1] = count
-    if not by_lane:
-        return by_column, picked[:count]
-    first, columns = np.zeros(lanes + 2, np.int32), np.empty(count, np.int32)
-    for p in range(count):
-        first[np.uint32(picked[p] + 2)] += 1
     for lane in range(lanes):
-        first[lane + 2] += first[lane + 1]
-    for column in range(offsets[-1]):
-        for p in range(np.uint32(by_column[column]), np.uint32(by_column[column + 1])):
-            at = np.uint32(picked[p] + 1)
-            columns[np.uint32(first[at])] = column
-            first[at] += 1
-    return first[:-1], columns
+        by_lane[lane + 2] += by_lane[lane + 1]
+    turned = np.empty(count, np.int32)
+    for p in range(count):
+        at = np.uint32(picked[p] + 1)
+        turned[np.uint32(by_lane[at])] = columns[p]
+        by_lane[at] += 1
+    return by_column, picked[:count], by_lane[:-1], turned
+
+
+@inlined
+def _ones(codes: Any, v: int, lane: int, level: int) -> Any:
+    """A bit for each of the lanes from `lane` on in which variable v is at `level`."""
+    left = min(WIDTH, codes.shape[1] - lane)
+    return bits(peek(codes, v * codes.shape[1] + lane) == level) & ((1 << left) - 1) if left > 0 else 0
 
 
 @compiled

@@ -195,11 +195,10 @@ def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: An
             position = builder.add(first, builder.mul(distance, first.type(k)))
             return _address(context, builder, kind, array, position, SQUARE)
 
-        half = SQUARE // 2
-        zips = [_picks([k + side for k in range(at, at + half) for side in (0, SQUARE)]) for at in (0, half)]
         rows = [builder.load(row(source, values[0], values[1], values[2], k), align=1) for k in range(SQUARE)]
-        for _round in range(half.bit_length()):
-            rows = [builder.shuffle_vector(rows[k], rows[k + half], picks) for k in range(half) for picks in zips]
+        for side in (4, 2, 1):  # swap the blocks off the diagonal, and then do so within each block
+            picks = [_picks([k & ~side | own | SQUARE * bool(k & side) for k in range(SQUARE)]) for own in (0, side)]
+            rows = [builder.shuffle_vector(rows[k & ~side], rows[k | side], picks[k & side > 0]) for k in range(SQUARE)]
         for k in range(SQUARE):
             builder.store(rows[k], row(target, values[3], values[4], values[5], k), align=1)
 

@@ -46,8 +46,12 @@ def contract(
     states = np.flatnonzero(needed)
     # With few states to tell apart, masking for each of them vectorises, which indexing does not.
     masking = alone or (lanes >= _LONG and len(states) * places <= 8)
+    counting = transpose and places == 1 and place < 0 and not scaled and lanes < _LONG and len(states) <= 2
     for c in range(len(scopes)):
         table, row, lowest = np.uint64(which[c]), rows[c], np.int32(0)
+        if counting:
+            _count(tables, table, states, codes, np.uint64(scopes[c, 0]), soft, offsets, out, np.uint64(row))
+            continue
         for lane in range(0 if masking else lanes):
             cell_of[lane] = 0
         for p in range(places):
@@ -70,7 +74,9 @@ def contract(
                     _weigh(share, codes, v, state, soft, np.uint64(offsets[v] + state), lowest >= 0)
             for level in range(levels):
                 entry = np.uint64(cell + level * stride)
-                if used[entry]:
+                if used[entry] and transpose and lanes >= _LONG:
+                    tables[table, entry] += np.dot(share, out[row + level])
+                elif used[entry]:
                     _spread(tables, table, entry, share, out, np.uint64(row + level), transpose)
 
 
@@ -86,6 +92,18 @@ def _index(
             out[row, lane] += tables[table, cell]
         elif gains[c, lane] != 0:
             out[row, lane] += gains[c, lane] * tables[table, cell]
+
+
+def _count(
+    tables: Any, table: Any, states: Any, codes: Any, v: Any, soft: Any, offsets: Any, weight: Any, row: Any
+) -> None:
+    """Add the weight of each state of one variable. Over a few lanes, one pass is much faster than several."""
+    for state in states:
+        column, total = np.uint64(offsets[v] + state), weight.dtype.type(0)
+        for lane in range(codes.shape[1]):
+            known = weight.dtype.type(codes[v, lane] == state)
+            total += weight[row, lane] * (soft[column, lane] if codes[v, lane] < 0 else known)
+        tables[table, state] += total
 
 
 def _weigh(share: Any, codes: Any, v: Any, state: Any, soft: Any, column: Any, hard: Any) -> None:
@@ -105,8 +123,6 @@ def _spread(tables: Any, table: Any, cell: Any, share: Any, out: Any, row: Any, 
     if not transpose:
         for lane in range(len(share)):
             out[row, lane] += share[lane] * entry if share[lane] != 0 else total
-    elif len(share) >= _LONG:
-        tables[table, cell] += np.dot(share, out[row])
     else:
         for lane in range(len(share)):
             total += share[lane] * out[row, lane]

@@ -9,6 +9,7 @@ import numpy as np
 
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
+from mrfdsl.inference.conditionals import covering
 from mrfdsl.learners.problem import Problem
 from mrfdsl.resources import parallel_map, spans
 
@@ -51,9 +52,11 @@ def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batc
         pool = State.join([chunk.state.take(_evenly(chunk.weight[0], each, rng)) for chunk in chunks])
         batch, draws = Batch(batch.structure, pool, np.ones((1, pool.lanes))), pool.lanes
     state = batch.state
-    by_lane = state.derived("by lane", lambda: (_turned(state.codes), _turned(state.reals)))
+    seen = covering(state.unknown_shares < 1)
+    codes, reals = state.derived("by lane", lambda: (_turned(state.codes[seen]), _turned(state.reals)))
     for run in np.array_split(rng.permutation(_evenly(batch.weight[0], draws, rng)), -(-draws // size)):
-        taken = State(*(np.ascontiguousarray(rows[run].T) for rows in by_lane))
+        taken = batch.structure.layout.blank(len(run))
+        taken.codes[seen], taken.reals[:] = codes.take(run, 0).T, reals.take(run, 0).T
         yield 0, batch, Batch(batch.structure, taken, np.full((1, len(run)), 1 / len(run)))
 
 

@@ -107,6 +107,7 @@ class Phases:
             chains = self._sweeper.run(potentials, chains, sweeps - 1, key, stages=[*others, last])
         chains = self._sweeper.run(potentials, chains, 1, key / "last", stages=others)
         chains.codes[exact.summed[: len(chains.codes)]] = FREE
-        both = exact.soften(potentials, State.join([data, chains]))
-        assert both.soft is not None
-        return both, exact.drawn(State(chains.codes, chains.reals, both.soft[:, data.lanes :]), key.generator())
+        both = State.join([data, chains])
+        field = exact.field(potentials, both)
+        chains = self._sweeper.drawn(both, field, last, data.lanes, key)
+        return exact.normalised(both, field), chains

@@ -17,7 +17,7 @@ from mrfdsl.learners.minibatches import updates_per_epoch
 from mrfdsl.learners.problem import Problem, Step, option
 from mrfdsl.learners.starts import independent, proper, shaken
 
-_CHECKED_EVERY = 32  # updates
+_CHECKS, _CHECKED_EVERY = 100, 32  # in a fit; and the fewest updates between two
 _DIVERGED = 1e15
 
 
@@ -62,7 +62,7 @@ class Stochastic(ABC):
         memory = {name: array.copy() for name, array in start.memory.items()}
         gradients = self.gradients(problem, theta, memory, start.iteration)
         for update, gradient in zip(range(start.iteration, updates), gradients, strict=False):
-            checked = update % _CHECKED_EVERY == 0 or update + 1 == updates
+            checked = update % max(updates // _CHECKS, _CHECKED_EVERY) == 0 or update + 1 == updates
             norm = _size(gradient.penalised(problem, theta), update) if checked else None
             optimiser.move(theta, gradient, memory, update)
             if checked:

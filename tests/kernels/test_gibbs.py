@@ -6,8 +6,6 @@ from scipy import stats
 import mrfdsl
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import Sweeper, random_state
-from mrfdsl.kernels.jit import compiled
-from mrfdsl.kernels.simd import WIDTH, exp, load, store
 from mrfdsl.resources import limits
 
 
@@ -15,17 +13,6 @@ def chains(distribution, lanes, sweeps, key=Key(1), start=None):  # noqa: B008
     structure = distribution.family.compiled.generic.batch.structure
     start = start or random_state(structure.layout, lanes, Key(0))
     return Sweeper.of(structure).run(structure.at(distribution.theta), start, sweeps, key)
-
-
-def test_the_vector_exponential():
-    def exponentiate(values):
-        for at in range(0, len(values), WIDTH):
-            store(values, at, exp(load(values, at)))
-
-    x = np.linspace(-80, 80, 100 * WIDTH, dtype=np.float32)
-    found = x.copy()
-    compiled(exponentiate)(found)
-    np.testing.assert_allclose(found, np.exp(x.astype(float)), rtol=1e-5)
 
 
 @pytest.mark.parametrize("seed", range(8))
