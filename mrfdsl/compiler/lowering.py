@@ -161,17 +161,16 @@ class _Rows:
         row, cell = np.divmod(self.flat, self.cells)
         uses, filled = (np.bincount(rows, minlength=self.count) for rows in (self.of_clique, row))
         kept = uses * (filled - 2) > 2 * self.cells
-        listed = np.flatnonzero(~kept[self.of_clique])
-        owner, within = ragged_range(filled[self.of_clique[listed]])
-        clique = listed[owner]
-        entry = (filled.cumsum() - filled)[self.of_clique[clique]] + within
-        shape = tables, self.cells
-        rest = Sparse.of(
-            table[clique] * self.cells + cell[entry], self.index[entry], self.values[entry] * scale[clique], shape
-        )
+        listed = np.flatnonzero((~kept & (filled > 0)).take(self.of_clique))
+        own = self.of_clique.take(listed)
+        owner, entry = ragged_range(filled.take(own))
+        entry += (filled.cumsum() - filled).take(own).take(owner)
+        cells = (table.take(listed) * self.cells).take(owner) + cell.take(entry)
+        values = self.values.take(entry) * scale.take(listed).take(owner)
+        rest = Sparse.of(cells, self.index.take(entry), values, (tables, self.cells))
         if not kept.any():
             return rest
-        number, clique, entry = kept.cumsum() - 1, kept[self.of_clique], kept[row]
+        number, clique, entry = kept.cumsum() - 1, np.flatnonzero(kept.take(self.of_clique)), kept.take(row)
         inputs = sparse.csr_array(
             (scale[clique], (table[clique], number[self.of_clique[clique]])), (tables, int(kept.sum()))
         )

@@ -58,17 +58,19 @@ def intern(columns: Sequence[np.ndarray], count: int) -> tuple[np.ndarray, np.nd
         if not count or column.ndim == 0:
             continue
         column = np.broadcast_to(column, count)
-        if column.dtype.kind == "f" or size * (int(column.max()) - int(column.min()) + 1) >= 2**62:
+        low, high = (0, np.inf) if column.dtype.kind == "f" else (int(column.min()), int(column.max()))
+        if size * (high - low + 1) >= 2**62:
             column, key = np.unique(column, return_inverse=True)[1], np.unique(key, return_inverse=True)[1]
-            size = int(key.max()) + 1
-        low, width = int(column.min()), int(column.max()) - int(column.min()) + 1
-        key, size = key * width + (column - np.int64(low)), size * width
+            low, high, size = 0, int(column.max()), int(key.max()) + 1
+        key *= int(high - low + 1)
+        key += column - np.int64(low)
+        size *= int(high - low + 1)
     if size > 4 * count:
         distinct, key = np.unique(key, return_inverse=True)
         size = len(distinct)
     example = np.full(size, -1)
     example[key[::-1]] = np.arange(count)[::-1]
-    return example[example >= 0], (np.cumsum(example >= 0) - 1)[key]
+    return example[example >= 0], (np.cumsum(example >= 0) - 1).take(key)
 
 
 @dataclass(frozen=True, eq=False)

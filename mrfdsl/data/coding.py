@@ -71,7 +71,8 @@ class Coder:
     def codes(self, cells: Cells) -> np.ndarray:
         values, positions = cells.distinct()
         narrowest = np.min_scalar_type(-max(len(self.domain), 1))
-        codes = np.array([self.code(value, cells.verbatim) for value in values], narrowest)
+        exact = self._exact
+        codes = np.array([exact[v] if v in exact else self.code(v, cells.verbatim) for v in values], narrowest)
         return positions.astype(narrowest) if np.array_equal(codes, range(len(codes))) else codes[positions]
 
 

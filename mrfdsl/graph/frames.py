@@ -174,14 +174,12 @@ class Frame:
     def _as_numbers(self, value: Value, node: Node) -> np.ndarray:
         if not isinstance(value, Labels):
             return value
-        labels = value.alphabet.labels
         if not value.alphabet.numeric:
-            example = next(label for label in labels if isinstance(label, str))
+            example = next(label for label in value.alphabet.labels if isinstance(label, str))
             raise self.error(
                 node, f'This stands for text labels, such as "{example}", not numbers. Compare it, or index with it.'
             )
-        numbers = np.append(labels.astype(float) if labels.dtype == object else labels, 0)
-        return numbers.take(np.maximum(value.positions, ABSENT))
+        return value.alphabet.numbers(value.positions)
 
     def value(self, expression: Expr) -> Value:
         match expression:

@@ -155,7 +155,8 @@ class Ground:
             [columns[members.index(ref)] for ref in ordered] or [np.empty((len(frame), 0), np.int32)]
         )
         if not inside.all():
-            frame, scopes = frame.take(np.flatnonzero(inside)), scopes[inside]
+            kept = np.flatnonzero(inside)
+            frame, scopes = frame.take(kept), scopes.take(kept, 0)
         return Cliques(statement, frame, tuple(ordered), scopes)
 
 

@@ -35,7 +35,7 @@ def check_count(count: float, what: str, size: int) -> None:
 def ragged_range(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For runs of the given sizes, laid end to end: each item's run, and its position within it."""
     owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    return owner, np.arange(len(owner)) - (np.cumsum(sizes) - sizes).take(owner)
 
 
 def search(ordered: np.ndarray, wanted: np.ndarray) -> np.ndarray:
@@ -52,7 +52,7 @@ def matches(ordered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.nda
     Where each row counts up, its matches are one stretch of the keys, which two searches find.
     """
     first, width = wanted[:, 0], wanted.shape[1]
-    if (wanted == first[:, None] + np.arange(width)).all():
+    if (np.diff(wanted) == 1).all():
         begin = np.searchsorted(ordered, first)
         row, within = ragged_range(np.searchsorted(ordered, first + width) - begin)
         at = begin[row] + within
@@ -90,6 +90,13 @@ class Alphabet:
     @cached_property
     def _positions(self) -> dict[Label, int]:
         return {label: position for position, label in enumerate(self.labels.tolist())}
+
+    def numbers(self, positions: np.ndarray) -> np.ndarray:
+        """The label at each position, or 0 at a negative one. They must be numeric."""
+        if self._first is not None and positions.min(initial=0) >= 0:
+            return positions + np.int64(self._first)
+        labels = self.labels.astype(float) if self.labels.dtype == object else self.labels
+        return np.append(labels, 0).take(np.maximum(positions, ABSENT))
 
     def find(self, value: Value) -> np.ndarray:
         """The position of each label, or ABSENT."""

@@ -230,18 +230,13 @@ def _independent(structure: Structure, worth: np.ndarray) -> np.ndarray:
                 chosen[left] &= np.arange(left.stop - left.start) == (worth * chosen)[left].argmax()
             else:
                 chosen[min(left, right, key=lambda side: worth[side] @ chosen[side])] = False
-    scopes = [block.scopes for block in structure.blocks if not isinstance(block, Pairs) and len(block.shape) > 1]
-    rivalry = sum(
-        (
-            np.bincount(
-                s.ravel(), ((worth * chosen)[s].sum(1, keepdims=True) - (worth * chosen)[s]).ravel(), len(worth)
-            )
-            for s in scopes
-        ),
-        0 * worth,
-    )
-    rank = np.argsort(np.argsort(worth / (worth + rivalry + 1e-300), kind="stable"))
+    scopes = [b.scopes.T.copy() for b in structure.blocks if not isinstance(b, Pairs) and len(b.shape) > 1]
+    rivalry, rank = np.zeros(len(worth)), np.empty(len(worth), int)
     for scope in scopes:
-        ranks = np.where(chosen[scope], rank[scope], -1)
-        chosen[scope[ranks < ranks.max(1, keepdims=True)]] = False
+        own = (worth * chosen).take(scope)
+        rivalry += np.bincount(scope.ravel(), (own.sum(0) - own).ravel(), len(worth))
+    rank[np.argsort(worth / (worth + rivalry + 1e-300), kind="stable")] = np.arange(len(worth))
+    for scope in scopes:
+        ranks = np.where(chosen, rank, -1).take(scope)
+        chosen[scope[ranks < ranks.max(0)]] = False
     return chosen

@@ -1,4 +1,7 @@
-"""The edge F1 of l1(auto) and of IsingFit's method, on simulated sparse Ising models. Needs R with glmnet."""
+"""The edge F1 of l1(auto) and of IsingFit's method, on simulated sparse Ising models. Needs R with glmnet.
+
+Its arguments are the repeats and a seed. The threshold that prunes weak edges was chosen on the data of seed 0.
+"""
 
 import itertools
 import subprocess
@@ -50,16 +53,16 @@ def f1(found, true):
     return 2 * (found & true).sum() / (found.sum() + true.sum())
 
 
-def main(repeats):
+def main(repeats=2, seed=1):
     model, scores = mrfdsl.parse(MODEL.format("auto")), []
     print("variables  rows  mrfdsl  IsingFit")
     for variables, rows in itertools.product((20, 50, 100), (500, 2000, 5000)):
         for repeat in range(repeats):
-            x, true = simulate(variables, rows, repeat % 2, np.random.default_rng([variables, rows, repeat]))
+            x, true = simulate(variables, rows, repeat % 2, np.random.default_rng([variables, rows, repeat, seed]))
             scores.append((f1(model.fit(x, seed=0).params["J"] != 0, true), f1(nodewise(x), true)))
         print(f"{variables:9} {rows:5}", *(f"{s:8.3f}" for s in np.mean(scores[-repeats:], 0)), flush=True)
     print("mean           ", *(f"{s:8.3f}" for s in np.mean(scores, 0)))
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 4)
+    main(*map(int, sys.argv[1:]))

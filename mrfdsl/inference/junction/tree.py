@@ -218,7 +218,7 @@ def _settled_states(network: Network, tables: Tables | None, evidence: np.ndarra
     fixed = np.where(network.levels == 1, 0, -1)
     if evidence is not None:
         fixed = np.maximum(fixed, evidence.reshape(len(fixed)))
-    if tables is not None and len(fixed):
+    if tables is not None and any(table.min(initial=0) == -inf for table in tables):
         alive = possible_states(network, tables, fixed)
         owner = np.repeat(np.arange(len(fixed)), network.levels)[alive]
         state = np.zeros_like(fixed)
