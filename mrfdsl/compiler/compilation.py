@@ -10,7 +10,8 @@ from math import prod
 import numpy as np
 
 from mrfdsl.compiler.learned import table_keys, table_parameter, table_terms
-from mrfdsl.compiler.lowering import as_pairs, as_tables
+from mrfdsl.compiler.lowering import as_tables
+from mrfdsl.compiler.matrices import as_pairs
 from mrfdsl.compiler.parameters import Parameter
 from mrfdsl.compiler.tabulation import Occurrences, Piece
 from mrfdsl.compiler.terms import Term, split
@@ -230,8 +231,9 @@ class _Draft:
                 found = Occurrences.of(
                     ground, cliques, term, parameters[term.parameter.name] if term.parameter else None, plain
                 )
-                if not plain and (pairs := as_pairs(found, draft.layout)):
-                    draft.pairs.append(pairs)
+                if not plain and (lowered := as_pairs(found, draft.layout)):
+                    draft.pairs.append(lowered[0])
+                    draft.pieces.extend(lowered[1])
                 else:
                     draft.pieces.extend(found.pieces())
         return draft

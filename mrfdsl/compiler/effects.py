@@ -106,7 +106,8 @@ def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
         probed = np.arange(structure.layout.variables) % (structure.layout.variables // _PROBED + 1) == 0
         if _rank(effects_of(blocks, size, probed).matrix)[0] == size:
             return size, exact
-    if cells * len(structures) > _MOST_CELLS or (len(structures) > 1 and size > _MOST_DENSE):
+    repeated = len(structures) > 1 or (structure.layout.parts > 1 and cells > _MOST_TABULATED)
+    if cells * len(structures) > _MOST_CELLS or (repeated and size > _MOST_DENSE):
         return size, False
     found = effects_of(blocks, size)
     counted, spanned = _large_pairs(large, structure)

@@ -1,4 +1,4 @@
-"""Choosing the blocks and the maps for a model's terms, by what they are and not by how they were written."""
+"""Gathering tabulated pieces into blocks of tables, each with the map that suits it."""
 
 from __future__ import annotations
 
@@ -12,112 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.compiler.parameters import Parameter
-from mrfdsl.compiler.tabulation import Occurrences, Piece, intern
+from mrfdsl.compiler.tabulation import Piece, intern
 from mrfdsl.family.maps import Product, Sparse
-from mrfdsl.family.pairs import Pairs, Side
 from mrfdsl.family.state import Layout
 from mrfdsl.family.tables import Gain, Tables
 from mrfdsl.graph.sets import ragged_range
-from mrfdsl.graph.trees import parts
-from mrfdsl.language.syntax import Ref
-
-FEWEST_PAIRS = 200
-_SPARSEST_PAIRS = 0.2  # the share of all possible pairs below which a matrix wastes too much
-
-
-def as_pairs(found: Occurrences, layout: Layout) -> Pairs | None:
-    """The term as one matrix, if it is weight × φ(a) × φ(b) with a weight for each of many pairs."""
-    term, parameter, count = found.term, found.parameter, len(found.frame)
-    if not parameter or parameter.options.seen or parameter.symmetries or len(found.members) != 2:
-        return None
-    if count < FEWEST_PAIRS or layout.parts > 1 or found.scale.ndim or term.loops or term.numbers:
-        return None
-    if (term.curve and term.curve.powers != (1,) * len(term.reals)) or any(
-        True for _ in found.leaves(*found.factors, guarded=True)
-    ):
-        return None
-    indexed = _indexing_members(found)
-    scopes = np.column_stack(list(found.members.values()))
-    values, steps = (None, None) if indexed is None else (_side_values(found, indexed), _steps(found, indexed))
-    if values is None or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
-        return None
-    low, high = np.array([(member.min(), member.max() + 1) for member in found.members.values()]).T
-    if max(low) < min(high):
-        shared = _common_values(*values)
-        if shared is False or (scopes[:, 0] == scopes[:, 1]).any():
-            return None
-        left = right = Side(layout, slice(int(min(low)), int(max(high))), shared)
-        turned = scopes[:, 0] > scopes[:, 1]
-        possible = (max(high) - min(low)) ** 2 / 2
-    else:
-        left, right = (Side(layout, slice(int(low[k]), int(high[k])), values[k]) for k in (0, 1))
-        # With the side that runs fastest in θ on the right, the matrix can be a view.
-        order = np.argpartition(steps[:, 0], 1)
-        turned = np.full(count, scopes[order[0], 0] != scopes[order[1], 0])
-        left, right = (right, left) if turned[0] else (left, right)
-        possible = prod(high - low)
-    if turned.any():
-        scopes[turned], steps[turned] = scopes[turned, ::-1], steps[turned][:, [0, 2, 1]]
-    if count < _SPARSEST_PAIRS * possible or len(intern(list(scopes.T), count)[0]) < count:
-        return None
-    return Pairs(layout, left, right, scopes, steps)
-
-
-def _indexing_members(found: Occurrences) -> list[Ref] | None:
-    """The members that index the parameter, if each does so plainly and plays no other part."""
-    is_random = found.ground.binding.is_random
-    indices: Any = found.term.parameter.indices if found.term.parameter else ()
-    indexed = [index for index in indices if is_random(index)]
-    elsewhere = list(filter(is_random, parts(*found.factors)))
-    plain = sum(map(is_random, parts(*indices))) == len(indexed) == len(set(indexed))
-    return indexed if plain and not set(indexed) & set(elsewhere) else None
-
-
-def _side_values(found: Occurrences, indexed: list[Ref]) -> list[Any] | None:
-    """Each side's values, such that the feature is their product. An indexing side has None."""
-    one, refs = found.take(np.zeros(1, int)), list(found.members)
-    sizes = [
-        1 if ref in indexed or ref in found.term.reals else found.ground.levels[one.members[ref][0]] for ref in refs
-    ]
-    grid = dict(zip(refs, np.indices((*sizes, 1), sparse=True), strict=False))
-    feature = np.broadcast_to(
-        one.feature(one.at({ref: grid[ref] for ref in found.discrete}))[0] * found.scale, (*sizes, 1)
-    )[..., 0]
-    if not np.isfinite(feature).all() or not feature.any():
-        return None
-    row, column = np.unravel_index(np.abs(feature).argmax(), feature.shape)
-    first, second = feature[:, column], feature[row] / feature[row, column]
-    if refs[0] in indexed:
-        first, second = np.ones(1), feature[0]
-    values = [None if ref in indexed else side for ref, side in zip(refs, (first, second), strict=True)]
-    whole = np.outer(*(np.ones(1) if side is None else side for side in values))
-    return values if np.allclose(whole, feature, rtol=1e-14, atol=0) else None
-
-
-def _common_values(first: np.ndarray | None, second: np.ndarray | None) -> Any:
-    """One side that can stand for both, or False."""
-    if first is None or second is None:
-        return None if first is second else False
-    ratio = first @ second / (second @ second) if first.shape == second.shape else 0
-    return second * np.sqrt(ratio) if ratio > 0 and np.allclose(first, second * ratio, rtol=1e-14, atol=0) else False
-
-
-def _steps(found: Occurrences, indexed: list[Ref]) -> np.ndarray | None:
-    """`Pairs.steps`, if each pair's weights lie evenly spaced in θ."""
-    parameter: Any = found.parameter
-    tops = {ref: found.ground.levels[found.members[ref]] - 1 for ref in indexed}
-
-    def index(levels: Mapping[Ref, Any]) -> np.ndarray:
-        chosen = {ref: np.minimum(levels.get(ref, 0), top) for ref, top in tops.items()}
-        return np.broadcast_to(parameter.index(found.key(found.at(chosen))), len(found.frame))
-
-    start = index({})
-    steps = [index({ref: 1}) - start if ref in indexed else np.ones_like(start) for ref in found.members]
-    for ref, step in zip(found.members, steps, strict=True):
-        for level in range(2, int(tops[ref].max()) + 1 if ref in indexed else 0):
-            if (index({ref: level}) != start + step * np.minimum(level, tops[ref])).any():
-                return None
-    return np.column_stack([start, *steps]) if start.min() >= 0 else None
 
 
 @dataclass(frozen=True)

@@ -155,6 +155,7 @@ class Packed:
     pieces: np.ndarray
     shape: tuple[int, int]
     symmetric: bool
+    sign: int = 1  # what a symmetric matrix is multiplied by
     finite = True
 
     @cached_property
@@ -185,13 +186,17 @@ class Packed:
         parallel_map(lambda pieces: copy(theta, pieces, matrix, False), self._tasks)
         if self.symmetric:
             _mirror(matrix, add=False)
-        return matrix
+        return self._signed(matrix)
+
+    def _signed(self, array: np.ndarray) -> np.ndarray:
+        return array if self.sign > 0 else -array
 
     def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
         """`weights` is overwritten."""
         if self._whole:
             gradient[self._whole] += weights.ravel()
             return
+        weights = self._signed(weights)
         if self.symmetric:
             _mirror(weights, add=True)
         copy = copy_pieces(self.size)
@@ -206,12 +211,12 @@ class Packed:
             multiply(theta, pieces, by_row, by_column, *found, False)
             return found
 
-        return [sum(side[1:], side[0]) for side in zip(*parallel_map(sums, self._tasks), strict=True)]
+        return [self._signed(sum(side[1:], side[0])) for side in zip(*parallel_map(sums, self._tasks), strict=True)]
 
     def multiply_transpose(
         self, sums: list[np.ndarray], by_row: np.ndarray, by_column: np.ndarray, gradient: np.ndarray
     ) -> None:
-        multiply = vectorised("steps").multiply_pieces
+        multiply, sums = vectorised("steps").multiply_pieces, list(map(self._signed, sums))
         parallel_map(lambda pieces: multiply(gradient, pieces, by_row, by_column, *sums, True), self._tasks)
 
 

@@ -143,6 +143,7 @@ class Pairs:
     right: Side
     scopes: np.ndarray  # int32 [pair, 2]
     steps: np.ndarray  # [pair, 3]: where its entries start in θ, and the steps along its left and right columns
+    sign: int = 1  # of W against θ, which two sides that are one cannot carry
 
     @property
     def within(self) -> bool:
@@ -164,7 +165,7 @@ class Pairs:
         corner = start - top * shape[1] - left
         if not self.within and len(start) == shape[0] * shape[1] and (corner == corner[0]).all():
             return Packed(np.array([[0, 0, *shape, corner[0], shape[1], 1]]), shape, symmetric=False)
-        return Packed(np.column_stack([top, left, height, width, start, down, across]), shape, self.within)
+        return Packed(np.column_stack([top, left, height, width, start, down, across]), shape, self.within, self.sign)
 
     @property
     def _extents(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -173,6 +174,9 @@ class Pairs:
             (side.offsets, self.scopes[:, k] - side.variables.start) for k, side in enumerate((self.left, self.right))
         ]
         return [(offsets[at], offsets[at + 1] - offsets[at]) for offsets, at in places]
+
+    def weights(self, theta: np.ndarray) -> np.ndarray:
+        return self.map.apply(theta)
 
     def _pull(self, weights: np.ndarray, state: State, source: Side) -> tuple[Rows | np.ndarray, np.ndarray]:
         """The two factors of ∂score/∂φ of the side opposite `source`, which is `[lane, column]`."""
@@ -228,7 +232,7 @@ class Pairs:
 
     def _tables(self, pairs: np.ndarray, discrete: list[int], shape: tuple[int, ...]) -> Tables:
         scopes, steps, sizes = self.scopes[pairs], self.steps[pairs], iter(shape)
-        index, gains = steps[:, 0, None, None], np.ones((1, 1, 1))
+        index, gains = steps[:, 0, None, None], np.full((1, 1, 1), float(self.sign))
         for k, side in enumerate((self.left, self.right)):
             along = (1, -1, 1) if k == 0 else (1, 1, -1)
             levels = np.arange(1 if side.real else next(sizes)).reshape(along)

@@ -117,7 +117,7 @@ class Potentials:
         return self.structure.layout
 
     def weights(self, block: Block) -> np.ndarray:
-        return self.derived(block, lambda: block.map.apply(self.theta))
+        return self.derived(block, lambda: block.weights(self.theta))
 
     def tables(self, blocks: Sequence[Tables]) -> list[np.ndarray]:
         """The log-tables `[table, level, level…]` of each block."""

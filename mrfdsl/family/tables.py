@@ -80,6 +80,9 @@ class Tables:
         """These cliques with `numbers[clique, 1]` for their gain."""
         return replace(self, gain=Gain(Curve(argument(0), 0), self.scopes[:, :0], numbers))
 
+    def weights(self, theta: np.ndarray) -> np.ndarray:
+        return self.map.apply(theta)
+
     def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
         self._run(weights, state, self._whole, out, transpose=False)
 

@@ -146,6 +146,7 @@ class Set:
     all_subsets: bool = False
 
     @staticmethod
+    @lru_cache(16)
     def over(alphabet: Alphabet) -> Set:
         return Set((alphabet,), np.arange(len(alphabet))[:, None])
 

@@ -7,7 +7,8 @@ from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map
 
 _CELLS = 1 << 18  # of a field: what one task works on
-_NO_CODES, _NOTHING = np.empty((0, 0), np.int8), np.empty((0, 0), np.float32)
+_COMPILED, _FEW_LANES = 1 << 15, 8
+_NO_CODES = np.empty((0, 0), np.int8)
 
 
 def runs(layout: Layout, lanes: int, variables: slice = slice(None)) -> list[slice]:
@@ -15,14 +16,28 @@ def runs(layout: Layout, lanes: int, variables: slice = slice(None)) -> list[sli
 
 
 def normalise(logits: np.ndarray) -> None:
-    """Turn `logits[variable, level, lane]` into probabilities in place. If every level is impossible, they are 0.
-
-    Only large models run in float32, and those are worth compiling for.
-    """
-    if logits.dtype == np.float32:
-        vectorised("logits").softmax(logits, _NOTHING, _NO_CODES, _NOTHING)
+    """Turn `logits[variable, level, lane]` into probabilities in place. If every level is impossible, they are 0."""
+    if _is_large(logits):
+        _softmax(logits, _NO_CODES, np.empty((0, 0), logits.dtype))
     else:
         _log_total(logits)
+
+
+def _is_large(logits: np.ndarray) -> bool:
+    """Whether it is worth compiling for. Only large models run in float32."""
+    return logits.dtype == np.float32 or logits.size >= _COMPILED
+
+
+def _softmax(logits: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The losses of `kernels.logits.softmax`. Where lanes are too few to fill a vector, variables take their place."""
+    if logits.shape[2] < min(_FEW_LANES, len(logits)):
+        turned = np.ascontiguousarray(logits.T)
+        losses = _softmax(turned, codes.T.copy(), np.broadcast_to(weight, codes.shape).T.copy())
+        logits[:] = turned.T
+        return losses.T
+    losses = np.empty(codes.shape, logits.dtype)
+    vectorised("logits").softmax(logits, losses, codes, weight)
+    return losses
 
 
 def _log_total(logits: np.ndarray) -> np.ndarray:
@@ -66,10 +81,8 @@ def conditional_loss(layout: Layout, state: State, field: np.ndarray, weight: np
 
     def of_run(run: slice) -> np.ndarray:
         logits, own = layout.by_level(field, run), weight[layout.part[run]] if layout.parts > 1 else weight
-        if field.dtype == np.float32:
-            losses = np.empty(logits.shape[::2], np.float32)
-            vectorised("logits").softmax(logits, losses, state.codes[run], own)
-            return layout.by_part(losses, run)
+        if _is_large(logits):
+            return layout.by_part(_softmax(logits, state.codes[run], own), run)
         (variables, levels, lanes), flat = logits.shape, logits.reshape(-1)
         cells = (state.codes[run] + np.arange(0, variables * levels, levels)[:, None]) * lanes + np.arange(lanes)
         chosen = flat[cells]

@@ -1,4 +1,4 @@
-"""Softmax over the levels of each variable of a float32 field, in one pass through the cache."""
+"""Softmax over the levels of each variable of a field, in one pass through the cache."""
 
 from typing import Any
 
@@ -8,12 +8,12 @@ from mrfdsl.kernels.elementary import exp, log
 from mrfdsl.kernels.jit import compiled, inlined
 from mrfdsl.kernels.simd import WIDTH, load, maximum, peek, put, select, splat, store
 
-_LEAST_LOGIT = -60.0  # below the largest; a smaller probability is 0, and so never a slow subnormal number
+_LEAST_LOGIT = 0.7  # of the log of the least normal number: a smaller probability is 0, and so is never subnormal
 
 
 @inlined
-def _share(logit: Any) -> Any:
-    return select(logit < _LEAST_LOGIT, 0.0, exp(logit))
+def _share(logit: Any, least: Any) -> Any:
+    return select(logit < least, 0.0, exp(logit))
 
 
 @compiled
@@ -24,24 +24,24 @@ def softmax(logits: np.ndarray, losses: np.ndarray, codes: np.ndarray, weight: n
     which is `[1, lane]` or `[variable, lane]`.
     """
     variables, levels, lanes = logits.shape
-    flat, out, scratch = logits.ravel(), losses.ravel(), np.empty(levels * WIDTH, np.float32)
-    zero = splat(np.float32(0))
+    flat, out, scratch = logits.ravel(), losses.ravel(), np.empty(levels * WIDTH, logits.dtype)
+    zero, least = splat(logits.dtype.type(0)), _LEAST_LOGIT * np.log(np.finfo(logits.dtype).tiny)
     for v in range(variables):
         for lane in range(0, lanes, WIDTH):
             at, count = v * levels * lanes + lane, min(WIDTH, lanes - lane)
-            top, total, own = splat(np.float32(-3e38)), zero, zero
+            top, total, own = zero - 3e38, zero, zero
             for a in range(levels):
                 top = maximum(top, peek(flat, at + a * lanes))
             code = peek(codes, v * lanes + lane) if len(codes) else splat(-1)
             if levels == 2:  # one of the two is the top, so one exponential serves
                 low, high = peek(flat, at) - top, peek(flat, at + lanes) - top
-                lesser, own = _share(low + high), select(code == 0, low, high)
+                lesser, own = _share(low + high, least), select(code == 0, low, high)
                 store(scratch, 0, select(low == 0.0, zero + 1.0, lesser))
                 store(scratch, WIDTH, select(high == 0.0, zero + 1.0, lesser))
                 total = lesser + 1.0
             for a in range(0 if levels == 2 else levels):
                 logit = peek(flat, at + a * lanes) - top
-                store(scratch, a * WIDTH, _share(logit))
+                store(scratch, a * WIDTH, _share(logit, least))
                 total, own = total + load(scratch, a * WIDTH), select(code == a, logit, own)
             total = maximum(total, zero + 1.0)
             gain = peek(weight, min(v, len(weight) - 1) * lanes + lane) if len(codes) else zero + 1.0

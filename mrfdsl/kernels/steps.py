@@ -6,14 +6,21 @@ from mrfdsl.kernels.jit import compiled
 
 
 @compiled
-def advance(gradient: np.ndarray, momentum: np.ndarray, keep: float, rate: float) -> float:
-    """Adam: blend `gradient` into `momentum`, replace it by `rate` times that, and return its old sum of squares."""
-    kept, taken, scale, squares = np.array([keep, 1 - keep, rate, 0]).astype(gradient.dtype)
-    for k in range(len(gradient)):
-        squares += gradient[k] * gradient[k]
-        momentum[k] = kept * momentum[k] + taken * gradient[k]
-        gradient[k] = scale * momentum[k]
-    return float(squares)
+def advance(gradient: np.ndarray, momentum: np.ndarray, keep: float, ends: np.ndarray, rates: np.ndarray) -> np.ndarray:
+    """Adam: blend `gradient` into `momentum`, and replace it by that times the rate of its array.
+
+    Array a runs from `ends[a]` to `ends[a + 1]`. Returns the sum of squares that each had.
+    """
+    real, found = gradient.dtype.type, np.empty(len(rates))
+    kept, taken = real(keep), real(1 - keep)
+    for a in range(len(rates)):
+        scale, squares = real(rates[a]), real(0)
+        for k in range(np.uint64(ends[a]), np.uint64(ends[a + 1])):
+            squares += gradient[k] * gradient[k]
+            momentum[k] = kept * momentum[k] + taken * gradient[k]
+            gradient[k] = scale * momentum[k]
+        found[a] = squares
+    return found
 
 
 @compiled

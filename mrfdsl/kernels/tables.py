@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfdsl.kernels.jit import kernel
 
-_LONG = 64  # lanes
+_FEW, _LONG = 6, 64  # lanes
 
 
 @kernel
@@ -39,7 +39,7 @@ def contract(
         strides[p] = strides[p + 1] * shape[p + 1]
     levels, stride = (shape[place], strides[place]) if place >= 0 else (1, 0)
     cell_of, share = np.zeros(lanes, np.int32), np.ones(lanes, out.dtype)
-    scaled, alone = len(gains) > 0, places == (place >= 0)
+    scaled, alone, one = len(gains) > 0, places == (place >= 0), out.dtype.type(1)
     needed = np.zeros(cells, np.bool_)  # the states of the other members that reach a used cell
     for each in range(cells):
         needed[each - (each // stride % levels * stride if place >= 0 else 0)] |= used[each]
@@ -49,6 +49,18 @@ def contract(
     counting = transpose and places == 1 and place < 0 and not scaled and lanes < _LONG and len(states) <= 2
     for c in range(len(scopes)):
         table, row, lowest = np.uint64(which[c]), rows[c], np.int32(0)
+        if lanes < _FEW and not len(soft):
+            for lane in range(lanes):
+                at, gain = 0, gains[c, lane] if scaled else one
+                for p in range(places):
+                    at += strides[p] * codes[np.uint64(scopes[c, p]), lane] if p != place else 0
+                for level in range(levels if gain != 0 else 0):
+                    entry, target = np.uint64(at + level * stride), np.uint64(row + level)
+                    if transpose:
+                        tables[table, entry] += gain * out[target, lane]
+                    else:
+                        out[target, lane] += gain * tables[table, entry]
+            continue
         if counting:
             _count(tables, table, states, codes, np.uint64(scopes[c, 0]), soft, offsets, out, np.uint64(row))
             continue

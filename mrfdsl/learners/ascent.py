@@ -9,7 +9,6 @@ import numpy as np
 
 from mrfdsl.family.structure import Batch
 from mrfdsl.kernels.jit import vectorised
-from mrfdsl.kernels.vectors import dot
 from mrfdsl.learners.geometry import MOST_WHITENED, Biases, Centred, Geometry, Rates, Whitened, rough_information, units
 from mrfdsl.learners.problem import Problem
 
@@ -67,7 +66,7 @@ class Adam:
     rate: float
     updates: int
     geometry: Geometry
-    arrays: tuple[slice, ...]
+    ends: np.ndarray  # array a runs from `ends[a]` to `ends[a + 1]`
 
     @staticmethod
     def of(problem: Problem, rate: float | None, updates: int) -> Adam:
@@ -76,7 +75,8 @@ class Adam:
             # A parameter that many variables share is measured by its effect on one of them.
             examples = max(problem.total, problem.cells / max(problem.size, 1))
             information = rough_information(problem) + np.diag(problem.penalty.curvature(problem.size))
-            return Adam(problem, rate or 0.02, updates, Whitened.of(information / examples), (slice(0, problem.size),))
+            whitened = Whitened.of(information / examples)
+            return Adam(problem, rate or 0.02, updates, whitened, np.array([0, problem.size]))
         rates = Rates.of(batch)
         usable = np.ones(problem.size, bool)
         for charge in problem.penalty.sparse:
@@ -85,33 +85,27 @@ class Adam:
         centred = Centred(Biases(batch.structure, usable), np.concatenate([rates.shares, rates.means]), scale)
         # Steps in all of a variable's weights add up in its field.
         degree = problem.size * problem.total / problem.cells
-        return Adam(
-            problem, rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)), updates, centred, problem.arrays
-        )
+        ends = np.sort([0, *(array.stop for array in problem.arrays)])
+        return Adam(problem, rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)), updates, centred, ends)
 
     def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
         geometry = self._following(gradient, memory, update)
         step = geometry.transpose(gradient.penalised(self.problem, theta))
         if "momentum" not in memory:
             memory["momentum"] = np.zeros_like(step)
-            memory["squares"] = np.array([dot(step[array], step[array]) for array in self.arrays])
+            memory["squares"] = np.add.reduceat(np.square(step, dtype=float), self.ends[:-1])
         rate = self.rate * (1 - update / self.updates) / (1 - _MOMENTUM ** (update + 1))
-        squares, penalty = memory["squares"], self.problem.penalty
-        sizes = np.zeros_like(step) if penalty.sparse else None
-        for k, array in enumerate(self.arrays):
-            size = array.stop - array.start
-            scale = rate / np.sqrt(squares[k] / max(size, 1) + 1e-12)
-            found = vectorised("steps").advance(step[array], memory["momentum"][array], _MOMENTUM, scale)
-            squares[k] += (found - squares[k]) * max(1 - _SECOND_MOMENT, 1 / (update + 1))
-            if sizes is not None:
-                sizes[array] = scale / self.problem.total
-        if sizes is None:
+        squares, penalty, sizes = memory["squares"], self.problem.penalty, np.diff(self.ends)
+        rates = rate / np.sqrt(squares / np.maximum(sizes, 1) + 1e-12)
+        found = vectorised("steps").advance(step, memory["momentum"], _MOMENTUM, self.ends, rates)
+        squares += (found - squares) * max(1 - _SECOND_MOMENT, 1 / (update + 1))
+        if not penalty.sparse:
             theta += geometry.apply(step)
             return
         # The proximal step comes before the centring, so that the biases make up only for what really moves.
         unit = 1 if not isinstance(geometry, Centred) or geometry.scale is None else geometry.scale
         shrunk = theta + step * unit
-        penalty.shrink(shrunk, sizes * unit**2)
+        penalty.shrink(shrunk, (rates / self.problem.total).astype(step.dtype).repeat(sizes) * unit**2)
         theta += geometry.apply((shrunk - theta) / unit)
         theta[(shrunk == 0) & penalty.touches(len(theta))] = 0
 

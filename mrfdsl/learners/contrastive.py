@@ -21,6 +21,7 @@ from mrfdsl.learners.stochastic import Stochastic
 from mrfdsl.learners.sums import over_lanes
 
 _CHAINS_OF_A_PART = 4  # where every example has chains of its own
+_CHAIN_CELLS, _LEAST_CHAINS = 1 << 20, 32  # one huge example says enough with few chains
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Contrastive(Stochastic):
 
     name: ClassVar[str]
     k: int = option(3, "Gibbs sweeps for each update")
-    chains: int | None = option(None, "Markov chains (as many as batch_size)")
+    chains: int | None = option(None, "Markov chains (as many as batch_size; fewer in a huge model)")
     positive: Literal["auto", "exact", "mean-field", "gibbs", "importance"] = option(
         "auto", "how hidden variables and missing cells are summed out"
     )
@@ -47,7 +48,8 @@ class Contrastive(Stochastic):
 
     def gradients(self, problem: Problem, theta: np.ndarray, memory: Memory, start: int) -> Iterator[Gradient]:
         require_mobility(problem, self.name)
-        chains = self.chains or (_CHAINS_OF_A_PART if problem.conditional else self.batch_size)
+        affordable = max(_CHAIN_CELLS // problem.batches[0].structure.layout.variables, _LEAST_CHAINS)
+        chains = self.chains or (_CHAINS_OF_A_PART if problem.conditional else min(self.batch_size, affordable))
         moments, plans = self._moments(problem), dict[int, Phases]()
         for update, (number, source, batch) in enumerate(minibatches(problem, self.batch_size, start), start):
             if number not in plans or plans[number].source is not source:

@@ -104,7 +104,7 @@ def units(problem: Problem) -> np.ndarray:
             sides = block.left, block.right
             sizes = [np.square(s.dense(state, np.dtype(float))).mean(1) if s.real else np.ones(s.width) for s in sides]
             for total, (left, right) in ((squares, sizes), (counts, map(np.ones_like, sizes))):
-                block.map.multiply_transpose([left, 0 * right], left, right, total)
+                block.map.multiply_transpose([block.sign * left, 0 * right], left, right, total)
         elif block.gain:
             size = np.square(np.nan_to_num(block.gain.at(state, block.gain.curve), posinf=0, neginf=0)).mean(1)
             for total, values in ((squares, size), (counts, None)):
@@ -158,6 +158,8 @@ class Biases:
         used = np.flatnonzero(np.diff(effects.indptr))
         low, high = (ufunc.reduceat(owner[effects.indices], effects.indptr[used]) for ufunc in (np.minimum, np.maximum))
         own = (low == high) & (low >= 0) & (True if self.usable is None else self.usable[used])
+        for starts in (block.steps[:, 0] for block in structure.blocks if isinstance(block, Pairs)):
+            own &= (used < starts.min()) | (used > starts.max())
         chosen, variable = used[own], low[own]
         # A constant added to all the levels of a variable changes nothing, so each effect is centred.
         members = sparse.csr_array(
@@ -246,7 +248,7 @@ def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.n
             left, right = (
                 side.variances(rates.shares, rates.variances).astype(dtype) for side in (block.left, block.right)
             )
-            block.map.multiply_transpose([2 * problem.total * left, 0 * right], left, right, curvature)
+            block.map.multiply_transpose([2 * block.sign * problem.total * left, 0 * right], left, right, curvature)
             continue
         if block.gain:
             sample = plausible(batch.take(slice(256)), Rates.of(batch) if problem.conditional else rates)

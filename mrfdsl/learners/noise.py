@@ -14,6 +14,7 @@ from mrfdsl.learners.geometry import Rates
 from mrfdsl.resources import require_memory, spans
 
 _CELLS = 1 << 22
+_MOST_JOINED = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,22 +32,26 @@ class Noise:
 
     @staticmethod
     def of(batch: Batch, independent: bool) -> Noise:
-        """The Chow-Liu tree and the Gaussian that suit complete examples best, with one imaginary
-        example added.
+        """The Chow-Liu tree and the Gaussian that suit complete examples best, with one imaginary example added.
+
+        Past `_MOST_JOINED` columns, the variables are independent in any case.
         """
         layout, rates, columns = batch.structure.layout, Rates.of(batch), batch.structure.layout.columns
         means, scales, size = rates.means[:, None], np.sqrt(rates.variances[:, None]), columns + layout.reals
-        require_memory(40.0 * size**2, "Fitting the noise", "Use --learner pseudolikelihood")
+        if independent or size > _MOST_JOINED:
+            require_memory(24.0 * layout.reals * size, "The noise", "Use --learner pseudolikelihood")
+            links = [_alone(layout, variable, rates.shares) for variable in range(layout.discrete)]
+            return Noise(layout, links, means, np.zeros((layout.reals, columns)), scales, np.eye(layout.reals))
         centre = np.append(rates.shares, np.zeros(layout.reals))
         products = np.outer(centre, centre) + np.diag(
             np.append(rates.shares * (1 - rates.shares), np.ones(layout.reals))
         )
         weight = batch.weight[0] * max(1, batch.state.lanes / batch.total)
-        for span in () if independent else spans(batch.state.lanes, _CELLS // size + 1):
+        for span in spans(batch.state.lanes, _CELLS // size + 1):
             state = batch.state.take(span)
             values = np.vstack([state.indicators(layout), (state.reals - means) / scales])
             products += (values * weight[span]) @ values.T
-        products /= 1 if independent else weight.sum() + 1
+        products /= weight.sum() + 1
         effects = np.linalg.solve(products[:columns, :columns], products[:columns, columns:]).T
         root = np.linalg.cholesky(products[columns:, columns:] - effects @ products[:columns, columns:])
         return Noise(layout, _tree(layout, products[:columns, :columns], rates.shares), means, effects, scales, root)
@@ -74,11 +79,14 @@ class Noise:
         return total
 
 
-def _tree(layout: Layout, joint: np.ndarray, shares: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
-    """The spanning tree of greatest mutual information.
+def _alone(layout: Layout, variable: int, shares: np.ndarray) -> tuple[int, int, np.ndarray]:
+    """A root is its own parent, with all its rows alike."""
+    own = shares[layout.offsets[variable] : layout.offsets[variable + 1]]
+    return variable, variable, np.tile(own, (len(own), 1))
 
-    The root is its own parent, with all its rows alike.
-    """
+
+def _tree(layout: Layout, joint: np.ndarray, shares: np.ndarray) -> list[tuple[int, int, np.ndarray]]:
+    """The spanning tree of greatest mutual information."""
     if not layout.discrete:
         return []
     from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
@@ -86,7 +94,7 @@ def _tree(layout: Layout, joint: np.ndarray, shares: np.ndarray) -> list[tuple[i
     first, columns = layout.offsets[:-1], [slice(*layout.offsets[v : v + 2]) for v in range(layout.discrete)]
     mutual = np.add.reduceat(np.add.reduceat(joint * np.log(joint / np.outer(shares, shares)), first), first, 1)
     order, parents = breadth_first_order(minimum_spanning_tree(np.triu(mutual.max() + 1 - mutual, 1)), 0, False)
-    links = [(0, 0, np.tile(shares[columns[0]], (layout.levels[0], 1)))]
+    links = [_alone(layout, 0, shares)]
     for variable in order[1:].tolist():
         table = joint[columns[parents[variable]], columns[variable]]
         links.append((variable, int(parents[variable]), table / table.sum(1, keepdims=True)))

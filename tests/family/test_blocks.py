@@ -26,6 +26,12 @@ MATRICES = {
     "a turned view": "var x[70]: bit\nvar y[41]: spin\nparam W[41, 70]" + BETWEEN + ": -W[j, i] * x[i] * y[j]",
     "levels by values": "var x[70]: 6\nvar y[41]: bit\nparam W[70, 6, 41]" + BETWEEN + ": W[i, x[i], j] * y[j]",
     "reals by bits": "var x[70]: real\nvar y[41]: bit\nparam W[70, 41]" + BETWEEN + ": W[i, j] * x[i] * y[j]",
+    "tables of bits": "var x[70]: bit" + WITHIN,
+    "tables of two layers": "var x[70]: bit\nvar y[41]: {no, yes}" + BETWEEN,
+    "agreement": "var x[70]: bit\nparam J[pairs(70)]" + WITHIN + ": J[i, j] * (x[i] == x[j])",
+    "either": "var x[70]: bit\nparam J[pairs(70)]" + WITHIN + ": J[i, j] * (x[i] or x[j])",
+    "implication": "var x[70], y[41]: bit\nparam W[70, 41]" + BETWEEN + ": W[i, j] * (x[i] <= y[j])",
+    "an energy": "var x[70]: spin\nparam J[pairs(70)]" + WITHIN + ": -J[i, j] * x[i] * x[j]",
     "reals": "var x[70]: real" + WITHIN,
 }
 OTHERS = {
@@ -52,6 +58,15 @@ def setting(text, dtype=np.float64, lanes=37, soft=False, sparse=False):
     return structure, rng.normal(size=structure.size).astype(dtype), state, rng
 
 
+def centred(layout, field):
+    """A constant that is added to all the logits of a variable means nothing."""
+    field = field.reshape(layout.rows, -1).copy()
+    for run in layout.runs():
+        logits = layout.by_level(field, run)
+        logits -= logits.mean(1, keepdims=True)
+    return field
+
+
 @pytest.mark.parametrize("soft", [False, True])
 @pytest.mark.parametrize("name", MATRICES | OTHERS)
 def test_transposes(name, soft):
@@ -66,7 +81,8 @@ def test_transposes(name, soft):
 def test_the_matrices_are_the_operations(name):
     structure, theta, state, _ = setting((MATRICES | OTHERS)[name], lanes=3)
     assert structure.features(state) @ theta == pytest.approx(structure.at(theta).score(state).ravel())
-    assert structure.jacobian(state) @ theta == pytest.approx(structure.at(theta).field(state).ravel())
+    fields = structure.jacobian(state) @ theta, structure.at(theta).field(state)
+    np.testing.assert_allclose(*(centred(structure.layout, field) for field in fields), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +91,7 @@ def test_the_matrices_are_the_operations(name):
 @pytest.mark.parametrize("name", MATRICES)
 def test_a_matrix_agrees_with_its_cliques_as_tables(name, dtype, sparse, soft):
     structure, theta, state, rng = setting(MATRICES[name], dtype, soft=soft, sparse=sparse)
-    assert [type(block) for block in structure.blocks] == [Pairs]
+    assert [isinstance(block, Pairs) for block in structure.blocks if block.members.shape[1] > 1] == [True]
     compiled = mrfdsl.parse(MATRICES[name]).compile().compiled
     weight, cotangent = (rng.normal(size=(rows, state.lanes)).astype(dtype) for rows in (1, structure.layout.rows))
 
@@ -83,9 +99,9 @@ def test_a_matrix_agrees_with_its_cliques_as_tables(name, dtype, sparse, soft):
         potentials = own.at(theta)
         return (
             potentials.score(state),
-            potentials.field(state),
+            centred(own.layout, potentials.field(state)),
             own.statistics(state, weight),
-            own.field_transpose(state, cotangent.copy()),
+            own.field_transpose(state, centred(own.layout, cotangent)),
         )
 
     for tables in (
