@@ -1,14 +1,12 @@
 """Time mrfdsl beside its peers: `python tests/benchmarks [NAME…]`. See docs/performance.md."""
 
 import sys
+from importlib import import_module
 
-import fitting
-import inference
-import large
-import whole_commands
 from harness import BENCHMARKS, Unavailable
 
-assert fitting and inference and large and whole_commands  # each adds its benchmarks
+for module in ("fitting", "inference", "whole_commands", "matrix", "spellings", "large"):  # each adds its benchmarks
+    import_module(module)
 
 for name in sys.argv[1:] or BENCHMARKS:
     if name not in BENCHMARKS:
