@@ -1,5 +1,6 @@
 """Reading text, and writing a file so that it is either whole or untouched."""
 
+import glob
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -29,6 +30,12 @@ def require_writable(path: Path, inputs: Iterable[Any] = ()) -> None:
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         problem = "it is a folder" if path.is_dir() else "its folder is missing or read-only"
         raise OptionError(f"Cannot write {path}: {problem}. Choose another place.")
+
+
+def discard(path: Path) -> None:
+    """Remove a file, and any draft of it that a killed process left."""
+    for file in (path, *path.parent.glob(f".{glob.escape(path.name)}.????????.tmp")):
+        file.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def fit(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from where this same command stopped.")] = False,
 ) -> None:
     """Fit a model to data, save the fit and print a summary."""
-    from mrfdsl.api.files import require_writable
+    from mrfdsl.api.files import discard, require_writable
 
     path = output or Path(model.name).with_suffix(".fit")
     require_writable(path, [model, data, validate, *call.settings.values()])
@@ -73,7 +73,7 @@ def fit(
         call.remark(f"The earlier {path} is now {path.replace(path.with_name(path.name + '.old'))}.")
     result.save(path)
     if checkpoint:
-        checkpoint.unlink(missing_ok=True)
+        discard(checkpoint)
     if interrupted:
         call.remark(f"Interrupted. The fit so far is in {path}, and the same command with --resume goes on from it.")
         raise typer.Exit(INTERRUPTED)

@@ -64,6 +64,7 @@ def test_resuming_something_else_is_refused():
 
 def test_ctrl_c_saves_the_fit_so_far(tmp_path):
     (tmp_path / "m.mrf").write_text(ISING)
+    (tmp_path / ".m.fit.checkpoint.0123abcd.tmp").write_text("what an earlier kill left")
     np.save(tmp_path / "d.npy", DATA)
     arguments = ["fit", "m.mrf", "d.npy", "--learner", "pcd", "--opt", "max_iter=100000000"]
     with subprocess.Popen(
@@ -113,9 +114,8 @@ def test_nowhere_to_cache_compiled_code(tmp_path):
     )
     (package / "kernels" / "__pycache__").touch()
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("NUMBA", "XDG"))}
-    program = (
-        "import numpy as n, mrfdsl.kernels.steps as a; print(a.__file__, a.advance(n.ones(4), n.ones(4), 0.5, 1.0))"
-    )
+    call = "a.advance(n.ones(4), n.ones(4), 0.5, n.array([0, 4]), n.ones(1))"
+    program = f"import numpy as n, mrfdsl.kernels.steps as a; print(a.__file__, *{call})"
     printed = subprocess.check_output(
         [sys.executable, "-c", program], cwd=tmp_path, env={**environment, "HOME": os.devnull}, text=True
     )
