@@ -83,10 +83,8 @@ def test_a_bootstrap_restarts_and_annealing_are_the_same(address):
 def test_an_rbm_scores_as_well(address):
     machine = mrfdsl.load(Path(__file__).parents[1] / "examples/rbm.mrf", K=8)
     frame = dask.dataframe.from_pandas(pd.DataFrame(ROWS), 3)
-    here, there = (
-        machine.fit(ROWS, "pcd", max_iter=600, seed=0),
-        machine.fit(frame, "pcd", max_iter=600, seed=0, cluster=address),
-    )
+    here = machine.fit(ROWS, "pcd", max_iter=600, seed=0)
+    there = machine.fit(frame, "pcd", max_iter=600, seed=0, cluster=address)
     assert there.log_prob(ROWS).mean() == pytest.approx(here.log_prob(ROWS).mean(), abs=0.1)
 
 

@@ -37,8 +37,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Distribution(Shown):
-    """Every query takes `method`, `seed` and that method's options, the data options, `threads` and
-    `max_memory`.
+    """Every query takes `method`, `seed` and that method's options, the data options, `threads` and `max_memory`.
 
     Where a query takes `data` but no examples, that data supplies inputs and sizes.
     """
@@ -152,8 +151,7 @@ class Distribution(Shown):
     def precision(
         self, given: Mapping[str, Any] | None = None, data: Any = None, sparse: bool = False, **options: Any
     ) -> Any:
-        """The inverse covariance of the real variables that are not given, in the order of
-        `family.variables`.
+        """The inverse covariance of the real variables that are not given, in the order of `family.variables`.
 
         They must be jointly Gaussian given the rest. With `sparse`, it is a SciPy array.
         """
@@ -170,9 +168,7 @@ class Distribution(Shown):
     def partial_correlations(
         self, given: Mapping[str, Any] | None = None, data: Any = None, sparse: bool = False, **options: Any
     ) -> Any:
-        """−Q_ij / √(Q_ii Q_jj) for the `precision` Q: the correlation of two variables given all the
-        others.
-        """
+        """−Q_ij / √(Q_ii Q_jj) for the `precision` Q: the correlation of two variables given all the others."""
         matrix = -unit_diagonal(self.precision(given, data, True, **options))[0]
         matrix.setdiag(1)
         return matrix if sparse else dense(matrix)
@@ -235,10 +231,8 @@ class Distribution(Shown):
         self, data: Any, target: str | Sequence[str] = (), decode: str = "joint", **options: Any
     ) -> Prediction:
         """What `predict` and `evaluate` both rest on, for a caller that wants both."""
-        method, examples = (
-            self._method(options),
-            self.family.read(data, options, optional=True, target=_names(target)),
-        )
+        method = self._method(options)
+        examples = self.family.read(data, options, optional=True, target=_names(target))
         structure = examples.shards[0].batch.structure
         precision = float if structure.layout.reals else structure.precision
         return Prediction(examples, self.theta.astype(precision), method, _names(target), decode)
@@ -263,11 +257,9 @@ class Distribution(Shown):
 
     def _ground(self, data: Any, options: Mapping[str, Any]) -> tuple[Ground, Structure]:
         refuse_others(options, *METHOD_OPTIONS, *DATA_OPTIONS)
-        shards = self.family.read(data, options, optional=True).shards
-        if len(shards) == 1:
-            return shards[0].ground, shards[0].batch.structure
-        ground = Ground(shards[0].ground.binding, shards[0].ground.binding.everyone.example)
-        return ground, self.family.compiled.structure(ground)
+        examples = self.family.read(data, options, optional=True)
+        ground, (first, *others) = examples.ground, examples.shards
+        return ground, self.family.compiled.structure(ground) if others else first.batch.structure
 
     def _question(self, given: Mapping[str, Any] | None, data: Any, options: Mapping[str, Any]) -> Question:
         method, (ground, structure) = self._method(options), self._ground(data, options)

@@ -43,6 +43,12 @@ class Examples:
         """Whether the examples stand side by side, each with its own Z."""
         return self.shards[0].ground.binding.conditional
 
+    @property
+    def ground(self) -> Ground:
+        """Of all the examples together."""
+        first = self.shards[0].ground
+        return first if len(self.shards) == 1 else Ground(first.binding, first.binding.everyone.example)
+
     def by_example(self, values: list[np.ndarray]) -> np.ndarray:
         """One array in the order of the data, from each shard's `[part, lane]`."""
         joined = np.empty(self.count)
@@ -100,12 +106,7 @@ class Family:
 
     @cached_property
     def ground(self) -> Ground:
-        shards = self.read(None, {}).shards
-        return (
-            shards[0].ground
-            if len(shards) == 1
-            else Ground(shards[0].ground.binding, shards[0].ground.binding.everyone.example)
-        )
+        return self.read(None, {}).ground
 
     @property
     def variables(self) -> list[str]:

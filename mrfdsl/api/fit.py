@@ -25,6 +25,7 @@ class Fit(Judged, Distribution):
     history: list[dict[str, Any]] = field(default_factory=list)
     findings: Mapping[str, Any] = field(default_factory=dict)  # what was worked out from the data, which is not kept
     memory: Mapping[str, np.ndarray] | None = None  # of an unfinished fit: what resuming needs
+    inputs: tuple[str, ...] = ()  # the files that this process fitted it from, which it is never saved over
 
     def __getattr__(self, name: str) -> Any:
         try:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -73,8 +74,9 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
     own = {name: value for name, value in options.items() if name not in _COMMON_OPTIONS}
     if data is None and job.statistics is None:
         raise OptionError("A fit needs data, or `statistics=` and `n=`.")
+    inputs = tuple(os.path.abspath(given) for given in (data, job.validate) if isinstance(given, str | os.PathLike))
     if job.checkpoint:
-        require_writable(Path(job.checkpoint), [data, job.validate, binding.program.source.name])
+        require_writable(Path(job.checkpoint), [*inputs, binding.program.source.name])
     before, chosen, why = _earlier(job), _learner(learner, own), "it was asked for"
     seed = chosen_seed(before.record["seed"] if before and job.seed is None else job.seed)
     training = _training_data(binding, data, options, job)
@@ -101,7 +103,7 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
         )
         memory = None if run.finished else {**run.step.memory, "latest": run.step.theta}
         findings: dict[str, Any] = {key: record.pop(key) for key in ("path", "floors") if key in record}
-        return Fit(family, run.theta.astype(float), rates, record, run.history, findings, memory)
+        return Fit(family, run.theta.astype(float), rates, record, run.history, findings, memory, inputs)
 
     with progress_bar(chosen.name, job.progress) as show:
         run = train(

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable
 from math import prod
 from typing import Any
 
 import numpy as np
 
 from mrfdsl.api.family import Family
+from mrfdsl.api.signature import signature
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
-from mrfdsl.graph.arrays import Array, element_name
 from mrfdsl.graph.grounding import Ground
 from mrfdsl.learners.problem import Problem
 from mrfdsl.learners.sums import cut
@@ -20,13 +19,12 @@ from mrfdsl.learners.sums import cut
 MOST_CELLS = 2**17  # of a fitted table
 MOST_MOMENTS = 5000
 _MOST_PRODUCTS = 10_000_000  # of moments and examples, where the moments are not the model's features
-_BITS = {"no": "0", "false": "0", "yes": "1", "true": "1"}
 
 
 def observed_findings(family: Family, problem: Problem, comparable: bool = True) -> dict[str, Any]:
     """`table` and `moments` where the data has them, and a `signature` if the fit is to be `comparable`."""
     if problem.statistics is not None:
-        features = spread(problem.size, MOST_MOMENTS)
+        features = scattered(problem.size, MOST_MOMENTS)
         return {
             "moments": {"features": features, "means": problem.statistics[features]},
             "signature": float(zlib.crc32(problem.statistics.tobytes()) * problem.total),
@@ -36,7 +34,7 @@ def observed_findings(family: Family, problem: Problem, comparable: bool = True)
         return found
     if comparable:
         grounds = [shard.ground for shard in family.read(None, {}).shards]
-        found["signature"] = sum(map(_signature, grounds, problem.batches))
+        found["signature"] = sum(map(signature, grounds, problem.batches))
     if not problem.conditional:
         found |= {"table": table(family, problem.batches[0]), "moments": moments(family, problem.batches[0])}
     return found
@@ -70,7 +68,7 @@ def moments(family: Family, batch: Batch) -> dict[str, np.ndarray]:
     """The `means` of some `features`; or, where f(x) is not observed, of some `products` of two variables."""
     structure = batch.structure
     if batch.state.complete:
-        features = spread(structure.size, MOST_MOMENTS)
+        features = scattered(structure.size, MOST_MOMENTS)
         sums = (
             structure.statistics(part.state, part.weight.astype(structure.precision))[features].astype(float)
             for part in cut(batch)
@@ -86,8 +84,8 @@ def moments(family: Family, batch: Batch) -> dict[str, np.ndarray]:
         int,
     ).reshape(-1, 2)
     most = max(min(MOST_MOMENTS, _MOST_PRODUCTS // batch.state.lanes) // 2, 1)
-    alone = terms[spread(len(terms), most)]
-    first, second = (terms[k] for k in np.divmod(spread(len(terms) ** 2, 2 * most), max(len(terms), 1)))
+    alone = terms[scattered(len(terms), most)]
+    first, second = (terms[k] for k in np.divmod(scattered(len(terms) ** 2, 2 * most), max(len(terms), 1)))
     pairs = np.hstack([first, second])[first[:, 0] < second[:, 0]]
     products = np.vstack([np.hstack([alone, np.full_like(alone, -1)]), pairs])
     return {"products": products, "means": product_means(products, batch.state, batch.weight[0])}
@@ -111,59 +109,8 @@ def product_means(products: np.ndarray, state: State, weight: np.ndarray) -> np.
     return means
 
 
-def spread(count: int, most: int) -> np.ndarray:
+def scattered(count: int, most: int) -> np.ndarray:
     """All the numbers below `count`, or about `most` of them, by steps of the golden ratio."""
     if count <= most:
         return np.arange(count)
     return np.unique((np.arange(most) * (5**0.5 - 1) / 2 % 1 * count).astype(np.int64))
-
-
-def _signature(ground: Ground, batch: Batch) -> float:
-    """Σ weight × u(example), where u hashes an example's set of (column, value) into [0, 1).
-
-    So it does not depend on the order of rows, columns or levels, on how the variables are grouped into
-    arrays, on whether equal rows come as counts, or on the inputs.
-    """
-    layout, total = batch.structure.layout, 0.0
-    shown = {placed: _columns(placed.array, ground.examples) for placed in ground.arrays.values() if not placed.hidden}
-    for part in cut(batch):
-        state, examples = part.state, np.zeros(part.weight.shape, np.uint64)
-        for placed, columns in shown.items():
-            span, domains = placed.span, placed.array.domains
-            if domains:
-                found = domains.labels(ground.domain[span, None], state.codes[span]).positions
-                values = _hashes([*domains.alphabet.labels.tolist(), ""])[found]
-            else:
-                reals = state.reals[span.start - layout.discrete : span.stop - layout.discrete]
-                values = (reals + 0.0).view(np.uint64)
-            cells = _mixed(_mixed(columns[:, None]) ^ values)
-            if layout.parts == 1:
-                examples += cells.sum(0)
-            else:
-                np.add.at(examples, layout.part[span], cells)
-        total += float((_mixed(examples) / 2.0**64 * part.weight).sum())
-    return total
-
-
-def _columns(array: Array, examples: np.ndarray) -> np.ndarray:
-    """A hash of the column of each element, example after example. Many examples have the same elements."""
-    known: dict[tuple[bytes, ...], np.ndarray] = {}
-    each = []
-    for example in examples.tolist():
-        if (key := tuple(axis.own(example).tobytes() for axis in array.axes)) not in known:
-            names = (element_name(array.name, labels) for labels in array.elements(example))
-            known[key] = _hashes(name.rpartition("[" if "[" in name else ":")[2].rstrip("]") for name in names)
-        each.append(known[key])
-    return np.concatenate(each)
-
-
-def _hashes(labels: Iterable[Any]) -> np.ndarray:
-    texts = (str(label).casefold() for label in labels)
-    return np.array([zlib.crc32(_BITS.get(text, text).encode(errors="replace")) for text in texts], np.uint64)
-
-
-def _mixed(values: np.ndarray) -> np.ndarray:
-    """SplitMix64's finaliser."""
-    values = (values ^ (values >> 30)) * 0xBF58476D1CE4E5B9
-    values = (values ^ (values >> 27)) * 0x94D049BB133111EB
-    return values ^ (values >> 31)

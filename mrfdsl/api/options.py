@@ -48,7 +48,7 @@ def take(options: Mapping[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 
 
 def refuse_others(options: Mapping[str, Any], *known: str) -> None:
-    for name in options.keys() - set(known):
+    if name := next((name for name in options if name not in known), None):
         raise OptionError(
             f"There is no option '{name}' here. The options are {listing(known, 30)}.{suggestion(name, known)}"
         )

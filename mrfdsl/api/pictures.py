@@ -84,7 +84,7 @@ def graph(binding: Binding, grounded: Callable[[], Ground] | None = None) -> Fig
     """The factor graph; or the template, if that is too large or needs data that is not there."""
     counts = {}
     with suppress(Error):
-        ground = grounded() if grounded else Ground(binding, np.zeros(1, np.int64))
+        ground = grounded() if grounded else Ground.first(binding)
         counts = {name: placed.span.stop - placed.span.start for name, placed in ground.arrays.items()}
         counts |= {cliques.statement.name: len(cliques.scopes) for cliques in ground.cliques}
         if 0 < sum(counts.values()) <= _MOST_GROUND_NODES:

@@ -223,7 +223,7 @@ class Prediction:
 
 
 def _named(ground: Ground, target: Sequence[str]) -> np.ndarray:
-    mask, arrays = (np.zeros(ground.count, bool), {fold(name): placed for name, placed in ground.arrays.items()})
+    mask, arrays = np.zeros(ground.count, bool), {fold(name): placed for name, placed in ground.arrays.items()}
     for name in target:
         if placed := ground.arrays.get(name) or arrays.get(fold(name)):
             mask[placed.span] = True

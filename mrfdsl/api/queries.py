@@ -37,9 +37,9 @@ class Question:
         found = methods.expect(self.potentials, batch, want, self.method)
         trust = Trust.of(found)
         log_z = None if found.log_z is None else Estimate(found.log_z.sum()).trusting(trust)
-        return log_z, self._marginals(found.marginals, found.moments).trusting(
-            trust
-        ) if Want.MARGINALS in want else None
+        if Want.MARGINALS not in want:
+            return log_z, None
+        return log_z, self._marginals(found.marginals, found.moments).trusting(trust)
 
     def _marginals(self, chances: np.ndarray | None, moments: np.ndarray | None) -> Findings:
         layout, names = self.potentials.layout, self.ground.names
@@ -71,8 +71,7 @@ class Question:
         structure, unknown = self.potentials.structure, np.isnan(self.given.reals)
         if not unknown.any() or not gaussian.is_gaussian(structure, unknown):
             raise OptionError(
-                "Only real variables that are jointly Gaussian have a precision matrix, and this model "
-                "leaves none "
+                "Only real variables that are jointly Gaussian have a precision matrix, and this model leaves none "
                 "unknown, or others. `marginals` and `sample` describe any model."
             )
         deciding = np.flatnonzero(

@@ -44,10 +44,8 @@ def sample(question: Question, count: int, reading_options: Any) -> Samples:
 
 def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options: Any) -> Columns:
     """Each sample holds every example: a row each, or as many as its `rows` set has."""
-    count, rows = (
-        len(next(iter(flat.values()))),
-        binding.own_sets.get(binding.schema.rows) or binding.fallback.get(binding.schema.rows),
-    )
+    count = len(next(iter(flat.values())))
+    rows = binding.own_sets.get(binding.schema.rows) or binding.fallback.get(binding.schema.rows)
     sizes = np.broadcast_to(rows.size(np.arange(examples)) if rows else 1, examples)
     example, position = ragged_range(sizes)
     columns = Columns()

@@ -115,10 +115,9 @@ def require_possible(examples: Examples, theta: np.ndarray) -> None:
             raise DataError(
                 f"{examples.reading.origin.where(int(shard.examples[outside].min()))}: "
                 "this example has density 0, because "
-                "it breaks a `require` or a potential is not a finite number there. "
-                "Correct it, or change the model."
+                "it breaks a `require` or a potential is not a finite number there. Correct it, or change the model."
             )
-        hard = tuple(block for block in batch.structure.blocks if not block.map.finite)
+        hard = batch.structure.hard
         if not hard or not examples.reading:
             continue
         bare = Batch(Structure(batch.structure.layout, hard, len(theta)), batch.state, batch.weight)

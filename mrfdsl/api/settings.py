@@ -13,6 +13,7 @@ import numpy as np
 
 from mrfdsl.api.files import read_text
 from mrfdsl.data.cells import label_of
+from mrfdsl.data.coding import in_order
 from mrfdsl.data.examples import is_graph
 from mrfdsl.errors import OptionError, listing, suggestion
 from mrfdsl.graph.binding import Binding, Setting
@@ -64,19 +65,15 @@ def _set(declaration: SetDecl, value: Any) -> Set:
         return _checked(_alone(f"set value = {value}", name).set(SetRef("value")), declaration)
     elif is_graph(value):
         nodes = {node: str(node) if isinstance(node, tuple) else node for node in value.nodes}
-        value, unordered = (
-            nodes.values() if arity == 1 else [(nodes[a], nodes[b]) for a, b in value.edges()],
-            arity > 1 and not value.is_directed(),
-        )
+        unordered = arity > 1 and not value.is_directed()
+        value = nodes.values() if arity == 1 else [(nodes[a], nodes[b]) for a, b in value.edges()]
     elif isinstance(value, Integral) and int(value) >= 0:
         return _checked(Set.range(np.array(0), np.array(min(int(value), 2**62) - 1)), declaration)
     if not isinstance(value, Iterable):
         raise OptionError(
             f"The set '{name}' takes a count, a list of labels or tuples, a NetworkX graph or a CSV file."
         )
-    items = (
-        sorted(value, key=lambda item: (isinstance(item, str), item)) if isinstance(value, set | frozenset) else value
-    )
+    items = in_order(value) if isinstance(value, set | frozenset) else value
     items = items.to_numpy() if hasattr(items, "to_numpy") else items
     elements = [[item] if isinstance(item, str) or not isinstance(item, Iterable) else list(item) for item in items]
     if any(len(element) != arity for element in elements):

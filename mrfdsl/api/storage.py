@@ -51,7 +51,7 @@ def save(fit: Fit, path: Path) -> None:
         "findings": fit.findings,
         "memory": fit.memory,
     }
-    require_writable(path, [source.name])
+    require_writable(path, [source.name, *fit.inputs])
     with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
 
         def encode(value: Any) -> Any:

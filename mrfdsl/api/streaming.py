@@ -20,8 +20,7 @@ from mrfdsl.data.chunks import Piece
 from mrfdsl.data.coding import in_order
 from mrfdsl.data.schema import Schema, Vocabulary
 from mrfdsl.errors import DataError
-from mrfdsl.family.state import State
-from mrfdsl.family.stored import Packed, Spool, Stored, StoredBatch
+from mrfdsl.family.stored import PackedBatch, Spool, Stored, StoredBatch
 from mrfdsl.family.structure import Batch
 from mrfdsl.graph.binding import Binding
 from mrfdsl.learners.problem import merged, worth_merging
@@ -51,14 +50,15 @@ def stream(binding: Binding, pieces: Sequence[Piece], options: DataOptions) -> T
     if current_cluster() or apart or sum(b.lanes * (8 + b.structure.layout.rows) for b in batches) > room:
         # Starting values and step sizes are taken from the first batch, so that one is at hand.
         return TrainingData(family, (batches[0].loaded(), *batches[1:]), hidden, tally, apart, streamed=True)
-    batches = [batch.loaded() for batch in batches]
-    whole = Batch(batches[0].structure, State.join([b.state for b in batches]), np.hstack([b.weight for b in batches]))
+    whole = Batch.join([batch.loaded() for batch in batches])
     return TrainingData(
         family, (merged(whole),), hidden[:1], tally, False, (whole,) if (whole.weight % 1).any() else None
     )
 
 
-def _kept(code: Callable[[Piece], Iterator[tuple[_Coded, Packed]]], pieces: Sequence[Piece], room: int) -> list[_Coded]:
+def _kept(
+    code: Callable[[Piece], Iterator[tuple[_Coded, PackedBatch]]], pieces: Sequence[Piece], room: int
+) -> list[_Coded]:
     """Code every piece, and leave the result on the workers or in a spool."""
     if cluster := current_cluster():
         held = [cluster.keep(lambda piece: list(code(piece)), piece) for piece in pieces]
@@ -72,7 +72,7 @@ def _kept(code: Callable[[Piece], Iterator[tuple[_Coded, Packed]]], pieces: Sequ
     return reduce(add, parallel_map(lambda piece: [_at(coded, spool.keep(own)) for coded, own in code(piece)], pieces))
 
 
-def _at(coded: _Coded, fetch: Callable[[], Packed]) -> _Coded:
+def _at(coded: _Coded, fetch: Callable[[], PackedBatch]) -> _Coded:
     return replace(coded, stored=replace(coded.stored, fetch=fetch))
 
 
@@ -131,7 +131,7 @@ def _united(schema: Schema, one: Vocabulary, other: Vocabulary) -> Vocabulary:
     return Vocabulary(sets, levels)
 
 
-def _coded(compiled: Compiled, options: DataOptions, apart: bool, piece: Piece) -> Iterator[tuple[_Coded, Packed]]:
+def _coded(compiled: Compiled, options: DataOptions, apart: bool, piece: Piece) -> Iterator[tuple[_Coded, PackedBatch]]:
     binding = compiled.binding
     for reading in piece.readings(lambda data: read(data, binding.schema, options, binding.vocabulary)):
         examples = Examples(reading, compiled.shards(reading.observations))
@@ -142,7 +142,7 @@ def _coded(compiled: Compiled, options: DataOptions, apart: bool, piece: Piece) 
             batch = batch if batch.weight.any(0).all() else batch.take(np.flatnonzero(batch.weight.any(0)))
             batch = merged(batch) if not (batch.weight % 1).any() and worth_merging(batch) else batch
             stored = Stored(batch.total, batch.lanes, batch.complete)
-            yield _Coded(stored, hidden_mask(shard), batch.structure if apart else None, tally), Packed.of(batch)
+            yield _Coded(stored, hidden_mask(shard), batch.structure if apart else None, tally), PackedBatch.of(batch)
             tally = Tally()
 
 

@@ -189,4 +189,4 @@ class Uncertainty:
         if not self.problem.conditional:
             return self.problem.batches[0].structure
         family = self.fit.family
-        return family.compiled.structure(Ground(family.read(None, {}).shards[0].ground.binding, np.zeros(1, int)))
+        return family.compiled.structure(Ground.first(family.read(None, {}).shards[0].ground.binding))

@@ -58,7 +58,7 @@ class View:
     @cached_property
     def ground(self) -> Ground:
         own = self.examples.shards[0].ground
-        return own if self._alike else Ground(own.binding, np.zeros(1, np.int64))
+        return own if self._alike else Ground.first(own.binding)
 
     @cached_property
     def structure(self) -> Structure:

@@ -48,10 +48,10 @@ def fit(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from where this same command stopped.")] = False,
 ) -> None:
     """Fit a model to data, save the fit and print a summary."""
-    from mrfdsl.api.files import discard, require_writable
+    from mrfdsl.api.files import discard
 
     path = output or Path(model.name).with_suffix(".fit")
-    require_writable(path, [model, data, validate, *call.settings.values()])
+    call.require_writable(path, model, data, validate)
     checkpoint = path.with_name(path.name + ".checkpoint") if path.is_file() or not path.exists() else None
     earlier = next((file for file in (checkpoint, path) if resume and file and file.is_file()), None)
     options = {

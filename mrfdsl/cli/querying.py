@@ -37,12 +37,11 @@ def _given(distribution: Any, given: list[str] | None, evidence: Path | None) ->
     return {**(distribution.read_evidence(evidence) if evidence else {}), **assignments(items, "--given")}
 
 
-def _require_csv(output: Path | None, inputs: list[Any]) -> None:
-    from mrfdsl.api.files import require_writable
+def _require_csv(call: Call, output: Path | None, *inputs: Any) -> None:
     from mrfdsl.data import named_format
 
     if output:
-        require_writable(output, inputs)
+        call.require_writable(output, *inputs)
         if named_format(output.name) not in (None, "csv") or output.suffix.lower() == ".gz":
             raise OptionError(f"The output is CSV, and {output} names another format. End the name in .csv.")
 
@@ -120,7 +119,7 @@ def sample(
     """Print samples of the observed variables, as CSV that `fit` reads back."""
     from mrfdsl.report.summary import table, trust_facts
 
-    _require_csv(output, [model, data, evidence])
+    _require_csv(call, output, model, data, evidence)
     distribution = call.distribution(model, data)
     samples = distribution.sample(
         n, _given(distribution, given, evidence), data, **{"sweeps": sweeps} | _options(call, method, opt)
@@ -150,7 +149,7 @@ def predict(
     """Print the data as CSV, with absent cells and hidden variables filled in."""
     from mrfdsl.report.summary import accuracy_summary
 
-    _require_csv(output, [model, data])
+    _require_csv(call, output, model, data)
     prediction = call.distribution(model, data).prediction(data, target, decode, **_options(call, method, opt))
     report = prediction.evaluation() if target else None
     if output or not (report and call.json):
@@ -171,8 +170,6 @@ def export(
     data: Inputs = None,
 ) -> None:
     """Write the model for other tools."""
-    from mrfdsl.api.files import require_writable
-
-    require_writable(output, [model, data])
+    call.require_writable(output, model, data)
     call.distribution(model, data).export(output, data, **call.data_options)
     call.remark(f"Wrote {output}.")

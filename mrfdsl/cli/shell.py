@@ -78,6 +78,11 @@ class Call:
             return found
         return found.at(found.compile(data, optional=True, **self.data_options) if found.binding.needs_data else None)
 
+    def require_writable(self, path: Path, *inputs: Any) -> None:
+        from mrfdsl.api.files import require_writable
+
+        require_writable(path, [*inputs, *self.settings.values()])
+
     def answer(self, result: Mapping[str, Any], as_text: Callable[[Any], str]) -> None:
         print(json.dumps(plain(result), allow_nan=False) if self.json else as_text(result))
 

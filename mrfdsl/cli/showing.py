@@ -77,9 +77,7 @@ def plot(
     apc: Apc = False,
 ) -> None:
     """Draw a model or a fit, as PNG, SVG or PDF."""
-    from mrfdsl.api.files import require_writable
-
-    require_writable(output, [model, *call.settings.values()])
+    call.require_writable(output, model, data)
     call.load(model).plot(kind, output, data, apc=apc, seed=call.seed, **call.data_options)
     call.remark(f"Wrote {output}.")
 
@@ -92,9 +90,7 @@ def report(
     data: Inputs = None,
 ) -> None:
     """Write one self-contained HTML page about a fit."""
-    from mrfdsl.api.files import require_writable
-
-    require_writable(output, [fit])
+    call.require_writable(output, fit, data)
     found = call.load(fit)
     if not isinstance(found, mrfdsl.Fit):
         raise OptionError(f"A report is of a fit as it was saved, and {fit} is not one. Run `mrfdsl fit` first.")

@@ -198,7 +198,7 @@ def _union(keys: Sequence[np.ndarray | None]) -> np.ndarray:
 def _grounds(binding: Binding) -> list[Ground]:
     """One ground graph that all examples share or, where they differ, one for each shard of like sizes."""
     if not binding.conditional:
-        return [Ground(binding, np.zeros(1, np.int64))]
+        return [Ground.first(binding)]
     everyone = binding.everyone.example
     sizes = sum((binding.array(d.name).sizes(everyone) for d in binding.declared("var", "hidden")), 0 * everyone)
     order = np.argsort(sizes, kind="stable")

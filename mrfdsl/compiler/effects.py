@@ -95,7 +95,7 @@ def _real_tokens(block: Tables, number: int, blocks: int) -> np.ndarray:
 def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
     """How many directions of θ change the distribution, and whether that is exact or an upper bound."""
     structure, size = structures[0], structures[0].size
-    exact = all(block.map.finite for block in structure.blocks)
+    exact = not structure.hard
     large = [b for b in structure.blocks if isinstance(b, Pairs) and b.map.size > _MOST_TABULATED]
     blocks = [tables for block in structure.blocks if block not in large for tables in block.tabulated]
     cells = sum(len(block.which) * prod(block.shape) for block in blocks)
@@ -221,10 +221,8 @@ def _table_effects(compiled: Compiled, tables: list[Clique]) -> tuple[list[str],
         for name, d in program.declarations.items()
         if name in used or not isinstance(d, VariableDecl)
     }
-    ground = Ground(
-        replace(compiled.binding, program=replace(program, declarations=declarations, cliques=tuple(tables))),
-        np.zeros(1, int),
-    )
+    program_of_tables = replace(program, declarations=declarations, cliques=tuple(tables))
+    ground = Ground.first(replace(compiled.binding, program=program_of_tables))
     structure = compiled.structure(ground, plain=True)
     layout, found = structure.layout, effects_of(structure.tabulated, compiled.size)
     words, variables = {}, {}

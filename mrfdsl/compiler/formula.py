@@ -50,10 +50,8 @@ def _summed(term: Any, loops: Sequence[Loop], condition: Expr | None) -> Any:
         elif len(indices) == 1:
             limits = [(indices[0], 1, _size(loop.set))]
         else:
-            element, members = (
-                sympy.Symbol("".join(loop.names) + "′", integer=True),
-                sympy.IndexedBase(_set_name(loop.set)),
-            )
+            element = sympy.Symbol("".join(loop.names) + "′", integer=True)
+            members = sympy.IndexedBase(_set_name(loop.set))
             term = term.xreplace({index: members[element, place] for place, index in enumerate(indices, 1)})
             limits = [(element, 1, _size(loop.set))]
         term = sympy.Sum(term, *reversed(limits))

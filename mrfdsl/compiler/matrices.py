@@ -44,6 +44,7 @@ def as_pairs(found: Occurrences, layout: Layout) -> tuple[Pairs, list[Piece]] | 
         mean = feature.mean()
         rest = {(): mean, (0,): feature.mean(1) - mean, (1,): feature.mean(0) - mean}
         values = _side_values(found, indexed, feature - mean - rest[0,][:, None] - rest[1,])
+        rest = {places: own * (np.abs(own) > _ROUNDING * np.abs(feature).max()) for places, own in rest.items()}
     if values is None or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
         return None
     low, high = np.array([(member.min(), member.max() + 1) for member in found.members.values()]).T
@@ -72,9 +73,9 @@ def as_pairs(found: Occurrences, layout: Layout) -> tuple[Pairs, list[Piece]] | 
 def _pieces(found: Occurrences, features: Mapping[tuple[int, ...], Any]) -> Iterator[Piece]:
     """Each pair's weight times the `features`, which go by the places of the scope that they are over."""
     count, members = len(found.frame), np.column_stack(list(found.members.values()))
-    name, part = found.parameter and found.parameter.name, found.ground.part_of[found.frame.example]
+    name, part = getattr(found.parameter, "name", None), found.ground.part_of[found.frame.example]
     for places, feature in features.items():
-        if np.abs(feature).max() > _ROUNDING:
+        if np.any(feature):
             values, keys = np.broadcast_arrays(np.ravel(feature), found.key(found.frame).reshape(count, 1))
             scopes, shape = members[:, list(places)], np.shape(feature)
             yield Piece(scopes, shape, part, None, np.arange(count), np.ones(count), False, values, name, keys)

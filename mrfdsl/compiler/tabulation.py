@@ -95,7 +95,7 @@ class Occurrences:
             scale = multiply(scale, frame.numbers(factor))
             if not scale.all():
                 kept = np.flatnonzero(np.broadcast_to(scale, len(frame)))
-                frame, origin, scale = (frame.take(kept), origin[kept], np.broadcast_to(scale, len(frame))[kept])
+                frame, origin, scale = frame.take(kept), origin[kept], np.broadcast_to(scale, len(frame))[kept]
         scopes = cliques.scopes if frame is cliques.frame else cliques.scopes[origin]
         used: Any = dict.fromkeys(filter(binding.is_random, parts(term.parameter, *inner, *term.reals)))
         places = {ref: _place(ref, cliques, ground, frame, scopes) for ref in used}

@@ -16,7 +16,7 @@ from mrfdsl.resources import spans
 Missing = frozenset[Label | None]
 
 _PARSED_AT_ONCE = 256
-_BITS = {"false": 0, "no": 0, "true": 1, "yes": 1}
+BITS = {"false": 0, "no": 0, "true": 1, "yes": 1}
 
 
 def missing_tokens(tokens: Sequence[str] | None = None) -> Missing:
@@ -54,7 +54,7 @@ class Coder:
     def _loose(self) -> dict[str, int]:
         loose = unambiguous(map(label_of, self.domain)) if self.declared else {}
         if len(self.domain) == 2 and set(self.domain) == {0, 1}:
-            loose |= {word: self._exact[bit] for word, bit in _BITS.items()}
+            loose |= {word: self._exact[bit] for word, bit in BITS.items()}
         return loose
 
     def code(self, value: Any, verbatim: bool = False) -> int:

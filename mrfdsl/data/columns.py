@@ -226,8 +226,7 @@ def _refuse_counts_and_identifiers(table: Table, request: Request, claims: Claim
         if at in swept and _is_identifier(name, cells, swept[at], request):
             raise DataError(
                 f"In {table.places.source}, column '{name}' has a different value in each of its "
-                f"{len(table):,} rows, like an identifier. Add --drop {name}, "
-                "or list it in --columns to model it."
+                f"{len(table):,} rows, like an identifier. Add --drop {name}, or list it in --columns to model it."
             )
 
 

@@ -54,7 +54,7 @@ def _split(text: str, source: str, tabs: bool) -> _Lines:
         parts = pc.split_pattern(pc.ascii_rtrim_whitespace(lines), "\t")
     else:
         parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    fields, starts = (replace(arrow_cells(parts.flatten()), verbatim=True), np.from_dlpack(parts.offsets).astype(int))
+    fields, starts = replace(arrow_cells(parts.flatten()), verbatim=True), np.from_dlpack(parts.offsets).astype(int)
     values, sizes = fields.values or [], np.diff(starts)
     blank = (sizes == 1) & (fields.array[starts[:-1]] == (values.index("") if "" in values else -1))
     if blank.all():

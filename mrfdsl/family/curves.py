@@ -63,9 +63,7 @@ def argument(number: int) -> Any:
 
 @dataclass(frozen=True)
 class Curve:
-    """A SymPy expression in `argument(0)`, `argument(1)`…: first `reals` variables, then numbers of the
-    clique.
-    """
+    """A SymPy expression in `argument(0)`, `argument(1)`…: first `reals` variables, then numbers of the clique."""
 
     expression: Any
     reals: int
@@ -88,9 +86,7 @@ class Curve:
         return tuple(Curve(self.expression.diff(argument(k)), self.reals) for k in range(self.reals))
 
     def derivatives(self, order: int) -> dict[tuple[int, ...], Curve]:
-        """Those of one order that are not 0, by the ascending numbers of the variables that they are
-        along.
-        """
+        """Those of one order that are not 0, by the ascending numbers of the variables that they are along."""
         if not order:
             return {(): self}
         return self._derived(

@@ -1,13 +1,13 @@
 """Affine maps from the parameters θ to a block's weights: weights = fixed + A θ.
 
-`apply` keeps the precision of θ. `transpose` adds Aᵀ times its argument to a gradient.
+`apply` keeps the precision of θ. `transpose` adds Aᵀ times its argument to a gradient. `finite` tells that no
+weight is minus infinity.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -19,19 +19,6 @@ from mrfdsl.kernels.products import Rows, product
 from mrfdsl.resources import parallel_map, spans
 
 _TASK = 400_000  # entries that are worth handing to a thread
-
-
-class Map(Protocol):
-    @property
-    def shape(self) -> tuple[int, int]: ...
-
-    @property
-    def finite(self) -> bool:
-        """Whether no weight is minus infinity."""
-
-    def apply(self, theta: np.ndarray) -> np.ndarray: ...
-
-    def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None: ...
 
 
 @dataclass(frozen=True, eq=False)

@@ -164,6 +164,10 @@ class Penalty:
             diagonal[span] += 2 * strength
         return diagonal
 
+    def smooth(self, size: int) -> np.ndarray:
+        """A mask of the parameters that no sparse penalty charges."""
+        return ~Penalty(tuple(self.sparse)).touches(size)
+
     def touches(self, size: int) -> np.ndarray:
         """Which parameters are penalised at all."""
         mask = np.zeros(size, bool)

@@ -18,7 +18,7 @@ from mrfdsl.family.structure import Batch, Structure
 
 
 @dataclass(frozen=True, eq=False)
-class Packed:
+class PackedBatch:
     """A batch without the variables that it never knows, at a bit a cell where that is enough."""
 
     known: np.ndarray
@@ -27,13 +27,13 @@ class Packed:
     weight: np.ndarray | None  # None where all are 1
 
     @staticmethod
-    def of(batch: Batch) -> Packed:
+    def of(batch: Batch) -> PackedBatch:
         state = batch.state
         known = state.codes.max(1, initial=FREE) >= 0
         codes = state.codes[known]
         binary = codes.size and codes.min() >= 0 and codes.max() <= 1
         weight = None if (batch.weight == 1).all() else batch.weight
-        return Packed(known, np.packbits(codes, 1) if binary else codes, state.reals, weight)
+        return PackedBatch(known, np.packbits(codes, 1) if binary else codes, state.reals, weight)
 
     def unpacked(self, structure: Structure) -> Batch:
         lanes = self.reals.shape[1]
@@ -66,7 +66,7 @@ class StoredBatch(Batch):
         return self.opened(self.stored.fetch(), self.structure, self.change)
 
     @staticmethod
-    def opened(packed: Packed, structure: Structure, change: Callable[[State], State] | None) -> Batch:
+    def opened(packed: PackedBatch, structure: Structure, change: Callable[[State], State] | None) -> Batch:
         batch = packed.unpacked(structure)
         return replace(batch, state=change(batch.state)) if change else batch
 
@@ -88,7 +88,7 @@ class Spool:
         self._room, self._lock = room, threading.Lock()
         self._file: Any = None
 
-    def keep(self, packed: Packed) -> Callable[[], Packed]:
+    def keep(self, packed: PackedBatch) -> Callable[[], PackedBatch]:
         content = pickle.dumps(packed, pickle.HIGHEST_PROTOCOL)
         with self._lock:
             self._room -= len(content)
@@ -108,7 +108,7 @@ class Spool:
                 ) from None
         return lambda: self._read(start)
 
-    def _read(self, start: int) -> Packed:
+    def _read(self, start: int) -> PackedBatch:
         with self._lock:
             self._file.seek(start)
             return pickle.load(self._file)

@@ -39,6 +39,15 @@ class Structure:
         """Roughly the operations that a field costs in one lane."""
         return self.layout.rows + sum(block.work for block in self.blocks)
 
+    @cached_property
+    def hard(self) -> tuple[Block, ...]:
+        """The blocks that forbid some state."""
+        return tuple(block for block in self.blocks if not block.map.finite)
+
+    @cached_property
+    def soft(self) -> tuple[Block, ...]:
+        return tuple(block for block in self.blocks if block.map.finite)
+
     @property
     def has_pairs(self) -> bool:
         return any(isinstance(block, Pairs) for block in self.blocks)
@@ -161,6 +170,11 @@ class Batch:
     def complete(self) -> bool:
         return self.state.complete
 
+    def summed(self, values: np.ndarray) -> float:
+        """Σ weight × `values`, in which an example of weight 0 counts for nothing even if its value is infinite."""
+        with np.errstate(invalid="ignore"):
+            return float((values * self.weight).sum(where=self.weight > 0))
+
     def loaded(self) -> Batch:
         """The batch in memory, which one that is stored elsewhere is not."""
         return self
@@ -170,6 +184,12 @@ class Batch:
 
     def take(self, lanes: np.ndarray | slice) -> Batch:
         return Batch(self.structure, self.state.take(lanes), np.ascontiguousarray(self.weight[:, lanes]))
+
+    @staticmethod
+    def join(batches: Sequence[Batch]) -> Batch:
+        """The lanes of batches of one structure, one after another."""
+        state = State.join([batch.state for batch in batches])
+        return Batch(batches[0].structure, state, np.hstack([batch.weight for batch in batches]))
 
     def freed(self) -> Batch:
         """One lane with nothing known, which carries all the weight: what log Z is taken over."""

@@ -128,9 +128,7 @@ class Tables:
         return np.bincount(cells.ravel(), values.ravel(), prod(self.map.shape)).reshape(self.map.shape)
 
     def _cells(self, state: State, skipped: int = _WHOLE) -> np.ndarray:
-        """Where each clique reads the flat weights, with the member at the place `skipped` at its first
-        level.
-        """
+        """Where each clique reads the flat weights, with the member at the place `skipped` at its first level."""
         cell = self.which[:, None].astype(np.int64)
         for p, levels in enumerate(self.shape):
             cell = cell * levels + (0 if p == skipped else state.codes[self.scopes[:, p]])

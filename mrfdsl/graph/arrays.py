@@ -9,6 +9,7 @@ from itertools import product
 
 import numpy as np
 
+from mrfdsl.data.coding import in_order
 from mrfdsl.graph.sets import Alphabet, Labels, Set, label_array
 from mrfdsl.language.syntax import Label
 
@@ -35,7 +36,7 @@ class Domains:
         if len(distinct) == 1:
             return Domains.common(Alphabet.of(levels[0]))
         everything = {label for domain in distinct for label in domain}
-        alphabet = Alphabet(label_array(sorted(everything, key=lambda label: (isinstance(label, str), label))))
+        alphabet = Alphabet(label_array(in_order(everything)))
         table = np.full((len(distinct), max(map(len, distinct), default=0)), -1)
         for domain, number in distinct.items():
             table[number, : len(domain)] = alphabet.find(label_array(domain))

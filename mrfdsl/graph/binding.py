@@ -274,10 +274,8 @@ class Binding:
     @property
     def needs_data(self) -> bool:
         """Whether the family cannot be compiled without any."""
-        schema, options = (
-            self.schema,
-            [getattr(d, "options", None) for d in (*self.program.declarations.values(), *self.program.cliques)],
-        )
+        schema = self.schema
+        options = [getattr(d, "options", None) for d in (*self.program.declarations.values(), *self.program.cliques)]
         open_slots = [s for s in schema.slots if s.domain == "levels" and s.name not in self.vocabulary.levels]
         supplied = [
             d

@@ -44,6 +44,11 @@ class Ground:
     binding: Binding
     examples: np.ndarray
 
+    @staticmethod
+    def first(binding: Binding) -> Ground:
+        """Of the first example alone, which stands for all where they are alike."""
+        return Ground(binding, np.zeros(1, np.int64))
+
     @cached_property
     def arrays(self) -> dict[str, Placed]:
         placed, count = {}, 0

@@ -256,7 +256,7 @@ class Set:
             min(comb(n, size), 10**300) * times for n, times in zip(distinct.tolist(), counts.tolist(), strict=True)
         )
         check_count(total, f"subsets of {size}", 32 * size)
-        owner, chosen, last = (np.arange(len(sizes)), np.empty((len(sizes), 0), np.int32), np.full(len(sizes), -1))
+        owner, chosen, last = np.arange(len(sizes)), np.empty((len(sizes), 0), np.int32), np.full(len(sizes), -1)
         for left in range(size - 1, -1, -1):
             parent, step = ragged_range(np.maximum(sizes[owner] - left - last - 1, 0))
             owner, last = owner[parent], last[parent] + step + 1

@@ -34,8 +34,7 @@ class ImproperError(FitError):
     def __init__(self, reason: str) -> None:
         super().__init__(
             f"The density is improper: {reason}, so it cannot be normalised. Give each real variable a term "
-            "that confines it, such as `clique (x)` or `-x^2`, or choose or fit other values for the "
-            "parameters."
+            "that confines it, such as `clique (x)` or `-x^2`, or choose or fit other values for the parameters."
         )
 
 
@@ -89,9 +88,7 @@ def context(structure: Structure) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class _Matrix:
-    """The precision of the cells `unknown[real variable, kind]`, with a diagonal block for each kind of
-    lane.
-    """
+    """The precision of the cells `unknown[real variable, kind]`, with a diagonal block for each kind of lane."""
 
     structure: Structure
     unknown: np.ndarray
@@ -103,9 +100,7 @@ class _Matrix:
 
     @cached_property
     def _placed(self) -> tuple[Pattern, list[tuple[np.ndarray, np.ndarray]]]:
-        """For each bend, which `[clique, kind]` count, and where: on the diagonal, or past it in the
-        pattern.
-        """
+        """For each bend, which `[clique, kind]` count, and where: on the diagonal, or past it in the pattern."""
         size, row = len(self.cells[0]), np.full(self.unknown.shape, -1)
         row[self.unknown] = np.arange(size)
         counted, keys = [], [np.arange(size) - size]
@@ -142,9 +137,7 @@ class _Matrix:
 
 @dataclass(frozen=True, eq=False)
 class _System:
-    """Lanes of one kind have the same unknown cells and precision, and so are right-hand sides of one
-    matrix.
-    """
+    """Lanes of one kind have the same unknown cells and precision, and so are right-hand sides of one matrix."""
 
     matrix: _Matrix
     kinds: State  # a lane of each
@@ -233,7 +226,7 @@ class Gaussian:
     def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation:
         structure, layout = batch.structure, potentials.layout
         mean, solved = self._solved(potentials, batch.state)
-        volumes, variances, log_z = (np.zeros(mean.reals.shape), np.zeros(mean.reals.shape), potentials.score(mean))
+        volumes, variances, log_z = np.zeros(mean.reals.shape), np.zeros(mean.reals.shape), potentials.score(mean)
         weight = np.where(log_z > -np.inf, batch.weight, 0)
         statistics = (
             structure.statistics(mean, weight.astype(potentials.theta.dtype)) if Want.STATISTICS in want else None

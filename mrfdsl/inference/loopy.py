@@ -61,10 +61,8 @@ class Loopy:
             for factor in np.flatnonzero(np.isin(group.scopes, variables).sum(1) == len(variables))[:1]:
                 # With a table of its own, a factor's counts are its belief.
                 which, scope = group.which.copy(), group.scopes[factor].tolist()
-                tables[number], which[factor] = (
-                    np.concatenate([tables[number], tables[number][[which[factor]]]]),
-                    group.count,
-                )
+                tables[number] = np.concatenate([tables[number], tables[number][[which[factor]]]])
+                which[factor] = group.count
                 groups = [
                     replace(own, which=which, count=own.count + 1) if own is group else own for own in network.groups
                 ]

@@ -41,14 +41,17 @@ class Stack:
     @cached_property
     def walk(self) -> tuple[np.ndarray, np.ndarray]:
         """For each place: the cells by their level there, and the rows of their levels elsewhere."""
-        row = np.indices(self.shape).reshape(len(self.shape), -1) + self.rows[:-1, None]
-        cells = np.argsort(row, axis=1, kind="stable")
-        others = [np.delete(row, place, 0).T[own] for place, own in enumerate(cells)]
-        return cells.astype(np.uint32), np.array(others, np.uint32)
+        places, rows = len(self.shape), self.rows[:-1, None].astype(np.uint32)
+        row = np.indices(self.shape, np.uint32).reshape(places, -1) + rows
+        cells, others = np.empty_like(row), np.empty((*row.shape, places - 1), np.uint32)
+        for place in range(places):
+            cells[place] = np.argsort(row[place], kind="stable")
+            others[place] = np.delete(row, place, 0).T[cells[place]]
+        return cells, others
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
+class Messages:
     """Some of a group's factors. A column is one factor in one lane, with the factors running fastest."""
 
     stack: Stack

@@ -20,9 +20,7 @@ _CELLS = 1 << 20  # of a field: what one task works on
 
 @dataclass(frozen=True)
 class Mixture:
-    """Z = Σ Z(completion), where `inner` integrates the real cells out of each completion of the
-    discrete ones.
-    """
+    """Z = Σ Z(completion), where `inner` integrates the real cells out of each completion of the discrete ones."""
 
     inner: Gaussian | Quadrature
     cost: float  # operations per lane

@@ -59,8 +59,7 @@ class Path:
     def tuned(self, share: float) -> Path:
         """With a softness at which about half the cold states are possible, given the `share` that now are.
 
-        Dearer constraints would freeze the chains. The count of broken ones, −ln share, goes as
-        exp(−softness).
+        Dearer constraints would freeze the chains. The count of broken ones, −ln share, goes as exp(−softness).
         """
         if not share:
             return replace(self, softness=1.5 * self.softness)

@@ -7,11 +7,11 @@ from math import prod
 
 import numpy as np
 
-from mrfdsl.errors import OptionError
+from mrfdsl.errors import LimitError, OptionError
 from mrfdsl.family.network import Network
 from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.incidence import Graph, edges_of, flatten
-from mrfdsl.inference.messages import Block, Stack, log_sum
+from mrfdsl.inference.messages import Messages, Stack, log_sum
 from mrfdsl.kernels.decoding import FactorGraph, decode
 from mrfdsl.resources import parallel_map, require_memory, spans
 
@@ -20,6 +20,7 @@ Start = np.ndarray | np.random.Generator | None
 
 _BLOCK = 1 << 15  # message cells in one thread's turn
 _ROUNDING = 1e-13  # no smaller residual can be asked for
+_REMEDY = "Use fewer examples at once, or Gibbs sampling"
 _quietly = partial(np.errstate, divide="ignore", invalid="ignore", under="ignore", over="ignore")
 
 
@@ -41,7 +42,7 @@ class LoopyBeliefs(Beliefs):
 @dataclass(frozen=True, eq=False)
 class _FixedPoint:
     field: np.ndarray  # [lane, column]: each variable's own factors and evidence, plus its messages
-    blocks: list[tuple[int, slice, Block]]  # each with its group, and its factors within that
+    blocks: list[tuple[int, slice, Messages]]  # each with its group, and its factors within that
     run: Run
 
 
@@ -114,8 +115,11 @@ class BeliefPropagation:
     def _iterate(self, tables: Tables, evidence: np.ndarray | None, start: Start, maximum: bool) -> _FixedPoint:
         lanes = 1 if evidence is None else evidence.shape[1]
         size = lanes * int(self._degree @ self.network.levels)
-        needed = 16.0 * size + 16 * sum(table.size for table in tables) + 40 * lanes * self.network.offsets[-1]
-        require_memory(needed, "Belief propagation", "Use fewer examples at once, or Gibbs sampling")
+        columns, cells = lanes * int(self.network.offsets[-1]), sum(table.size for table in tables)
+        walks = sum(prod(group.shape) * (len(group.shape) + 3) * len(group.shape) for group in self._joined.groups)
+        require_memory(16.0 * size + 16 * cells + 40 * columns + 4 * walks, "Belief propagation", _REMEDY)
+        if max(columns, cells) >= 2**31:
+            raise LimitError(f"Belief propagation would need over two billion cells. {_REMEDY}.")
         prior, messages = self._prior(tables, evidence), _first_messages(start, size)
         blocks, tol = self._blocks(tables, lanes, messages), max(self.tol, _ROUNDING)
         field, iterations, residual = np.empty(prior.shape), 0, np.inf
@@ -142,7 +146,7 @@ class BeliefPropagation:
         state = np.arange(len(prior)) - network.offsets[:-1].repeat(network.levels)
         return np.where((given < 0) | (given == state), prior, -np.inf)
 
-    def _blocks(self, tables: Tables, lanes: int, messages: np.ndarray) -> list[tuple[int, slice, Block]]:
+    def _blocks(self, tables: Tables, lanes: int, messages: np.ndarray) -> list[tuple[int, slice, Messages]]:
         """Cut the groups into blocks that own views of `messages`."""
         offsets, blocks = self.network.offsets, []
         for g, group in enumerate(self.network.groups):
@@ -151,7 +155,7 @@ class BeliefPropagation:
                 homes = offsets[group.scopes[factors].T][:, None] + offsets[-1] * np.arange(lanes)[:, None]
                 homes = np.ascontiguousarray(homes.reshape(len(homes), -1), np.int32)
                 own, messages = np.split(messages, [sum(group.shape) * homes.shape[1]])
-                block = Block(stack, np.tile(group.which[factors], lanes), homes, own.reshape(-1, homes.shape[1]))
+                block = Messages(stack, np.tile(group.which[factors], lanes), homes, own.reshape(-1, homes.shape[1]))
                 blocks.append((g, factors, block))
         return blocks
 

@@ -28,9 +28,8 @@ def improper(potentials: Potentials, given: State | None = None) -> str | None:
 def require_proper(potentials: Potentials, given: State | None = None) -> None:
     """Refuse a density over the cells that one lane leaves unknown, if it is found to be improper.
 
-    Where it is Gaussian in some variables given the others, their precision must be positive definite.
-    Where it is not, it must fall faster than 1/r along many rays: a test that a narrow ridge can slip
-    through.
+    Where it is Gaussian in some variables given the others, their precision must be positive definite. Where it is not,
+    it must fall faster than 1/r along many rays: a test that a narrow ridge can slip through.
     """
     structure, layout = potentials.structure, potentials.layout
     given = given or layout.blank()
@@ -50,9 +49,7 @@ def require_proper(potentials: Potentials, given: State | None = None) -> None:
 
 
 def _contexts(potentials: Potentials, given: State, most: int) -> State:
-    """Complete states, with every level of the discrete variables that the precision depends on, or
-    `most` at random.
-    """
+    """Complete states: every way to set the discrete variables that the precision depends on, or `most` of them."""
     structure, layout = potentials.structure, potentials.layout
     deciding = np.flatnonzero(context(structure)[: layout.discrete] & (given.codes[:, 0] < 0))
     shape = layout.levels[deciding].tolist()
@@ -60,8 +57,7 @@ def _contexts(potentials: Potentials, given: State, most: int) -> State:
     states = given.repeat(lanes).filled(random_state(layout, lanes, Key(0)))
     if prod(shape) <= most:
         states.codes[deciding] = np.indices(shape).reshape(len(shape), lanes)
-    hard = [block for block in structure.blocks if not block.map.finite]
-    allowed = np.flatnonzero((potentials.score(states, hard) > -np.inf).all(0))
+    allowed = np.flatnonzero((potentials.score(states, structure.hard) > -np.inf).all(0))
     return states.take(allowed) if len(allowed) else states
 
 

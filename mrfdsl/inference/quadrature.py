@@ -40,9 +40,7 @@ def _rule(count: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _nodes(box: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes and their log-weights `[axis, example, node]`, in `box[centre, scale, low or high, axis,
-    example]`.
-    """
+    """Nodes and their log-weights `[axis, example, node]`, in `box[centre, scale, low or high, axis, example]`."""
     (centre, scale, low, high), (places, weights) = box[..., None], _rule(count)
     first, last = np.arcsinh((low - centre) / scale), np.arcsinh((high - centre) / scale)
     turns = first + (last - first) * places
@@ -210,9 +208,7 @@ class _Integrand:
         return _Grid(nodes, points, shares, log_mean + self.axes * np.log(count), 0 * shares[:, 0])
 
     def draw(self, each: int, rng: np.random.Generator) -> np.ndarray:
-        """`[axis, example, draw]`, by an independence sampler that proposes a cell of the grid and a
-        point in it.
-        """
+        """`[axis, example, draw]`, by an independence sampler that proposes a cell of the grid and a point in it."""
         nodes = self.grid.nodes
         middles, widths = _spread((nodes[..., 1:] + nodes[..., :-1]) / 2), _spread(np.diff(nodes))
         heights = self.score(middles)
@@ -301,7 +297,7 @@ class Quadrature:
         cells = np.vstack([given.codes, np.nan_to_num(given.reals, nan=np.inf)])
         _, first, kind = np.unique(cells, return_index=True, return_inverse=True, axis=1)
         kind, rng = kind.ravel().repeat(lanes // given.lanes), key.generator()
-        order, counts, reals = (np.argsort(kind, kind="stable"), np.bincount(kind), np.empty((len(given.reals), lanes)))
+        order, counts, reals = np.argsort(kind, kind="stable"), np.bincount(kind), np.empty((len(given.reals), lanes))
         for each in np.unique(counts).tolist():
             alike = np.flatnonzero(counts == each)
             places = order[(counts.cumsum() - counts)[alike, None] + np.arange(each)]

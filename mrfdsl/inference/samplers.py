@@ -128,7 +128,7 @@ def sample(potentials: Potentials, given: State, each: int, method: Method) -> D
 
 def _swept(chains: Chains, sweeps: int, method: Method) -> Draws:
     """After exactly `sweeps`, checked only by whether the chains have forgotten where they were half way."""
-    early, late = (chains.advance(sweeps // 2, method.key / 0), chains.advance(sweeps - sweeps // 2, method.key / 1))
+    early, late = chains.advance(sweeps // 2, method.key / 0), chains.advance(sweeps - sweeps // 2, method.key / 1)
     effort = {"sweeps": sweeps, "chains": late.lanes}
     if chains.given.lanes > 1 or late.lanes == 1:
         return Draws(late, chains.name, False, False, effort)

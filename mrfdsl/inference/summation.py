@@ -53,7 +53,7 @@ class Summation:
 
     @cached_property
     def _finite(self) -> bool:
-        return all(block.map.finite for block in self.structure.blocks)
+        return not self.structure.hard
 
     def soften(self, potentials: Potentials, state: State) -> State:
         """`state` with the distribution of its unknown cells, all of which are in the independent set."""

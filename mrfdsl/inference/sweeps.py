@@ -78,9 +78,7 @@ class Sweeper:
         return [Walk(self.structure, np.flatnonzero(colour == own)) for own in np.unique(colour)]
 
     def settled(self, potentials: Potentials, state: State, given: State, key: Key, **options: float) -> State:
-        """A random `state`, with the real cells that `given` does not know brought to where the density
-        is.
-        """
+        """A random `state`, with the real cells that `given` does not know brought to where the density is."""
         bent = bent_variables(self.structure)
         return settled([w for w in self.walks if bent[w.variables].any()], potentials, state, given, key, **options)
 
@@ -112,13 +110,11 @@ class Sweeper:
     @cached_property
     def _links(self) -> tuple[np.ndarray, ...]:
         """`first`, `starts`, `reach` and `neighbours` of `kernels.gibbs.sweep`."""
-        owners, starts, counts, others, at = (
-            [np.empty(0, np.int32)],
-            [np.empty(0, int)],
-            [np.empty(0, int)],
-            [np.empty(0, np.int32)],
-            0,
-        )
+        owners = [np.empty(0, np.int32)]
+        starts = [np.empty(0, int)]
+        counts = [np.empty(0, int)]
+        others = [np.empty(0, np.int32)]
+        at = 0
         for block in self.inner:
             for place, levels in enumerate(block.shape):
                 size = prod(block.shape) // (2 if levels == 2 else 1)

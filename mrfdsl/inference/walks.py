@@ -41,9 +41,7 @@ class Walk:
 
     @cached_property
     def _bent(self) -> list[tuple[Tables, int, np.ndarray, Gain, sparse.csr_array]]:
-        """Each place of a block that is not quadratic, with the cliques that move there and their sum
-        by variable.
-        """
+        """Each place of a block that is not quadratic, with the cliques that move there and their sum by variable."""
         number, found = np.full(self.structure.layout.reals, -1), []
         number[self.variables] = np.arange(len(self.variables))
         for block, gain in curved(self.structure):
@@ -72,7 +70,7 @@ class Walk:
         slope, curvature = beta * field.reshape(2, layout.reals, -1)[:, self.variables]
         if base is not None:
             mean, variance = base[:, self.variables]
-            slope, curvature = (slope - (1 - beta) * (here - mean) / variance, curvature - (1 - beta) / variance)
+            slope, curvature = slope - (1 - beta) * (here - mean) / variance, curvature - (1 - beta) / variance
         weights = [beta * b.entries(potentials.weights(b), state)[cliques] for b, _, cliques, *_ in self._bent]
 
         def local(values: np.ndarray) -> np.ndarray:
@@ -174,9 +172,7 @@ def bent_variables(structure: Structure) -> np.ndarray:
 def settled(
     walks: list[Walk], potentials: Potentials, state: State, given: State, key: Key, far: float = _FAR
 ) -> State:
-    """`state`, with the real cells that `given` does not know brought into the support and out of the
-    tails.
-    """
+    """`state`, with the real cells that `given` does not know brought into the support and out of the tails."""
     reals = state.reals.copy()
     for turn in range(_MOST_CLIMBS if walks else 0):
         moved = [

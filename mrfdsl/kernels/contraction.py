@@ -191,7 +191,7 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
     values, real = work.values, work.values.dtype.type
     for k in range(start, stop):
         left, right, _, part = _step(tape.steps, k)
-        c, cells = (_index(work.at[tape.first + k]), _index(work.at[tape.first + k + 1] - work.at[tape.first + k]))
+        c, cells = _index(work.at[tape.first + k]), _index(work.at[tape.first + k + 1] - work.at[tape.first + k])
         least = work.least[left] * work.least[right]
         if least < work.floor:
             return False
@@ -309,7 +309,7 @@ def _operands(
             vectors[row, s] = values[a + s]
         if high - low < count:
             vectors[row, :low] = vectors[row, high:] = 0
-    matrix, where = (np.empty((count, inner * outer), values.dtype), np.empty((count, inner * outer), np.uint32))
+    matrix, where = np.empty((count, inner * outer), values.dtype), np.empty((count, inner * outer), np.uint32)
     for s in range(count):
         for o in range(outer):
             b = _index(work.at[right]) + _index(offsets[entry + inner + o, 1]) + s * b_stride

@@ -105,7 +105,7 @@ def sweep(
     plus `bias[offsets[v] + level, lane]`. A cell that is not negative in `held` stays as it is.
     `bias` and `held` may be empty.
     """
-    x, logits = (np.empty((len(codes), WIDTH), codes.dtype), np.empty((max(levels.max(), 2), WIDTH), np.float32))
+    x, logits = np.empty((len(codes), WIDTH), codes.dtype), np.empty((max(levels.max(), 2), WIDTH), np.float32)
     pitch, zero = codes.shape[1], splat(np.float32(0))
     for lane in range(begin, end, WIDTH):
         lanes, cold = min(WIDTH, end - lane), peek(beta, lane)

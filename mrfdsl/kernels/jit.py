@@ -33,7 +33,8 @@ def inlined(function: Callable[..., Any], fast: bool = True, allocates: bool = F
     """
     import numba
 
-    return numba.njit(forceinline=True, fastmath=fast and _FAST_MATH, error_model="numpy", _nrt=allocates)(function)
+    options: Any = {"forceinline": True, "_nrt": allocates}
+    return numba.njit(fastmath=fast and _FAST_MATH, error_model="numpy", **options)(function)
 
 
 @cache

@@ -1,8 +1,7 @@
 """A sparse symmetric matrix as L D Lᵀ, and the entries of its inverse that lie in the pattern of L.
 
-The matrix is given by rows, left of the diagonal: row k has `columns[rows[k]:rows[k + 1]]`, and the diagonal
-is 1. L is held by columns, below the diagonal: column j has the ascending rows `below[starts[j]:starts[j +
-1]]`.
+The matrix is given by rows, left of the diagonal: row k has `columns[rows[k]:rows[k + 1]]`, and the diagonal is 1. L is
+held by columns, below the diagonal: column j has the ascending rows `below[starts[j]:starts[j + 1]]`.
 """
 
 import numpy as np
@@ -39,7 +38,7 @@ def factorise(
 ) -> None:
     """Row by row, each a triangular solve. It stops at the first pivot that is not positive."""
     size = len(parent)
-    row, ends, visited, reach = (np.zeros(size), starts[:-1].copy(), np.full(size, -1), np.empty(size, np.int64))
+    row, ends, visited, reach = np.zeros(size), starts[:-1].copy(), np.full(size, -1), np.empty(size, np.int64)
     for k in range(size):
         visited[k], top, pivot = k, size, 1.0
         for p in range(rows[k], rows[k + 1]):

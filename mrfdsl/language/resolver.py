@@ -225,7 +225,7 @@ class Resolver:
             case written.Braces():
                 return sets.listed(term)
             case written.Dots():
-                low, high = (self.sound_expression(term.low, context), self.sound_expression(term.high, context))
+                low, high = self.sound_expression(term.low, context), self.sound_expression(term.high, context)
                 return sets.between(low, high, term.span)
             case written.Call() if term.name.text in SET_FUNCTIONS:
                 return self._set_call(term, context)

@@ -76,11 +76,9 @@ class Adam:
             examples = max(problem.total, problem.cells / max(problem.size, 1))
             information = rough_information(problem) + np.diag(problem.penalty.curvature(problem.size))
             whitened = Whitened.of(information / examples)
-            return Adam(problem, rate or 0.02, updates, whitened, np.array([0, problem.size]))
+            return Adam(problem, rate or 0.02, updates, whitened, np.unique([0, problem.size]))
         rates = Rates.of(batch)
-        usable = np.ones(problem.size, bool)
-        for charge in problem.penalty.sparse:
-            usable[charge.span] = False
+        usable = problem.penalty.smooth(problem.size)
         scale: np.ndarray | None = units(problem).astype(problem.precision) if problem.has_reals else None
         centred = Centred(Biases(batch.structure, usable), np.concatenate([rates.shares, rates.means]), scale)
         # Steps in all of a variable's weights add up in its field.

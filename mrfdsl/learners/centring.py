@@ -47,7 +47,7 @@ class Shift:
     def _holds(self, theta: np.ndarray) -> bool:
         """Whether scores at a few random states change by a constant, and by nothing else."""
         structure = self.biases.structure
-        soft = [block for block in structure.blocks if block.map.finite]
+        soft = structure.soft
         state = random_state(structure.layout, 8, Key(0))
         with np.errstate(all="ignore"):
             before = structure.at(theta).score(state, soft)
@@ -64,7 +64,7 @@ class Shift:
         """θ for the shifted values or, with a `sign` of −1, back from them."""
         structure, theta = self.biases.structure, theta.astype(float)
         ends = State(np.zeros((structure.layout.discrete, 2), structure.layout.code_type), self.means * [0, sign])
-        field = structure.at(theta).field(ends, blocks=[b for b in structure.blocks if b.map.finite])
+        field = structure.at(theta).field(ends, blocks=structure.soft)
         self.biases.add(field[:, 1] - field[:, 0], theta)
         return theta
 
@@ -76,7 +76,7 @@ class Shift:
         theta, details, structure = self.moved(step.theta, -1), step.details, self.biases.structure
         if "log_z" in details:
             there = State(np.zeros((structure.layout.discrete, 1), structure.layout.code_type), self.means)
-            soft = [block for block in structure.blocks if block.map.finite]
+            soft = structure.soft
             gap = structure.at(theta).score(there, soft) - structure.at(step.theta).score(self.state(there), soft)
             details = {**details, "log_z": details["log_z"] + gap.item()}
         return replace(step, theta=theta, details=details)

@@ -20,10 +20,8 @@ def is_mobile(problem: Problem) -> bool:
 def require_mobility(problem: Problem, learner: str) -> None:
     if not is_mobile(problem):
         raise OptionError(
-            f"{learner} changes one variable at a time, and this model's hard constraints can block that, "
-            "so it would "
-            "miss some parameters. "
-            "Use --learner moment-matching, or turn the constraint into a strong potential."
+            f"{learner} changes one variable at a time, and this model's hard constraints can block that, so it would "
+            "miss some parameters. Use --learner moment-matching, or turn the constraint into a strong potential."
         )
 
 

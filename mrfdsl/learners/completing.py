@@ -44,8 +44,7 @@ class Completing(Deterministic):
             raise OptionError("This learner needs examples. To fit moments, use moment-matching or pcd.")
         self.check(problem)
         step = self.begin(problem, start)
-        halves = [by_completeness(batch) for batch in problem.batches]
-        complete, incomplete = [whole for whole, _ in halves if whole], [rest for _, rest in halves if rest]
+        complete, incomplete = by_completeness(problem.batches)
         lanes = sum(batch.weight.size for batch in incomplete)
         copies = self.completions or int(np.clip(_COMPLETED_LANES // max(lanes, 1), 2, 10))
         cells = sum(batch.lanes * batch.structure.layout.variables for batch in incomplete)

@@ -72,7 +72,7 @@ class Optimum:
     @cached_property
     def completed(self) -> tuple[Problem, list[int]]:
         """The problem with its unknown cells drawn from the model, and how many times in each batch."""
-        halves = [half for batch in self.problem.batches for half in by_completeness(batch) if half]
+        halves = [half for batch in self.problem.batches for own in by_completeness([batch]) for half in own]
         lanes = sum(half.weight.size for half in halves if not half.state.complete)
         times = int(np.clip(_MOST_COMPLETED // max(lanes, 1), 2, _COPIES))
         copies = [1 if half.state.complete else times for half in halves]

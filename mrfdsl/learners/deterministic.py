@@ -72,7 +72,7 @@ class Deterministic(ABC):
         theta: np.ndarray = start.theta.astype(dtype)
         model = None
         if penalty.sparse:
-            model = start.warm or proximal.Model.of(problem, dtype)
+            model = start.warm or proximal.Quadratic.of(problem, dtype)
             points = proximal.minimise(objective, theta, penalty.norms(problem.size), model, noise)
         else:
             points = lbfgs.minimise(objective, theta, geometry(problem, dtype), noise)

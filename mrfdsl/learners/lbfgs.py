@@ -12,8 +12,8 @@ from mrfdsl.kernels.vectors import copied, dot, piecewise, scaled_sum
 from mrfdsl.learners.geometry import Geometry
 from mrfdsl.learners.sums import Loss
 
-_DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
-_MOST_TRIALS = 30
+DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
+MOST_TRIALS = 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,11 +109,11 @@ def _search(
 ) -> tuple[Point, float] | None:
     """A point along `direction` that is lower and, if it can be had, less steep; and how far along it is."""
     step, best, overshot = geometry.apply(copied(direction)), None, False
-    for _ in range(_MOST_TRIALS):
+    for _ in range(MOST_TRIALS):
         trial = evaluate(loss, geometry, scaled_sum(start.theta, length, step))
         rise, slope_there = trial.value - start.value, dot(direction, trial.gradient)
         # Where rounding hides the gain, a slope that has not turned to its mirror image still shows it.
-        lower = rise <= _DECREASE * length * slope or (rise < noise and slope_there < -0.8 * slope)
+        lower = rise <= DECREASE * length * slope or (rise < noise and slope_there < -0.8 * slope)
         if lower and np.isfinite(slope_there):
             best = trial, length
             if overshot or slope_there >= _CURVATURE * slope:

@@ -110,8 +110,7 @@ def _freed(problem: Problem) -> list[Batch]:
 
 
 def _split(problem: Problem) -> tuple[list[Batch], list[Batch]]:
-    halves = [by_completeness(batch) for batch in problem.batches if problem.statistics is None]
-    return [whole for whole, _ in halves if whole], [rest for _, rest in halves if rest]
+    return by_completeness(problem.batches if problem.statistics is None else ())
 
 
 def _engine(name: str, key: Key, batch: Batch) -> Engine:
@@ -139,5 +138,4 @@ def _log_z(solver: Engine, batch: Batch, theta: np.ndarray) -> tuple[float, np.n
     except ImproperError:
         return np.inf, np.zeros_like(theta)
     assert found.log_z is not None and found.statistics is not None
-    with np.errstate(invalid="ignore"):
-        return float((found.log_z * batch.weight).sum(where=batch.weight > 0)), found.statistics
+    return batch.summed(found.log_z), found.statistics

@@ -9,7 +9,6 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from mrfdsl.errors import FitError, OptionError
-from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
 from mrfdsl.learners.completing import Completing
 from mrfdsl.learners.noise import Noise
@@ -39,8 +38,7 @@ class NCE(Completing):
     def check(self, problem: Problem) -> None:
         if problem.conditional:
             raise OptionError(
-                "nce learns one log Z, and in this model Z differs between examples, by their inputs or "
-                "sizes. "
+                "nce learns one log Z, and in this model Z differs between examples, by their inputs or sizes. "
                 "Use --learner moment-matching, pseudolikelihood or score-matching."
             )
         if problem.streamed:
@@ -51,12 +49,9 @@ class NCE(Completing):
             super().check(problem)
 
     def _contest(self, problem: Problem) -> _Contest:
-        structure, batches = problem.batches[0].structure, problem.batches
-        data = Batch(structure, State.join([b.state for b in batches]), np.hstack([b.weight for b in batches]))
-        noise, wanted = (
-            Noise.of(data, self.noise == "independent"),
-            np.clip(self.ratio * data.total, _LEAST_DRAWS, _MOST_DRAWS),
-        )
+        structure, data = problem.batches[0].structure, Batch.join(problem.batches)
+        noise = Noise.of(data, self.noise == "independent")
+        wanted = np.clip(self.ratio * data.total, _LEAST_DRAWS, _MOST_DRAWS)
         count = self.draws or int(min(wanted, max(_MOST_WORK / structure.work, 2 * data.state.lanes)))
         require_memory(
             count * (64 + structure.layout.discrete + 40 * structure.layout.reals), "The noise", "Lower --opt draws"
@@ -90,9 +85,7 @@ class NCE(Completing):
 
 @dataclass(frozen=True, eq=False)
 class _Contest:
-    """The data and the noise. log Z is always at its best for θ, so that the loss is a function of θ
-    alone.
-    """
+    """The data and the noise. log Z is always at its best for θ, so that the loss is a function of θ alone."""
 
     parts: list[Batch]
     offsets: np.ndarray  # ln(ratio × noise density) of each lane of the parts
@@ -101,9 +94,7 @@ class _Contest:
     each: float  # the weight of one draw, of which a lane may hold several
 
     def logits(self, theta: np.ndarray) -> tuple[np.ndarray, float]:
-        """G, and the log Z at which as much weight is called data as is data: by Newton's method in a
-        bracket.
-        """
+        """G, and the log Z at which as much weight is called data as is data: by Newton's method in a bracket."""
         potentials, total = self.parts[0].structure.at(theta), self.weight @ self.real
         gains = np.hstack(parallel_map(lambda part: potentials.score(part.state)[0], self.parts)) - self.offsets
         low, high = gains.min() - 50, gains.max() + 50

@@ -1,6 +1,4 @@
-"""Distributions that are quick to fit, to draw from and to score: the noise of noise-contrastive
-estimation.
-"""
+"""Distributions that are quick to fit, to draw from and to score: the noise of noise-contrastive estimation."""
 
 from __future__ import annotations
 
@@ -19,9 +17,7 @@ _MOST_JOINED = 3000
 
 @dataclass(frozen=True, eq=False)
 class Noise:
-    """A tree over the discrete variables, and a Gaussian over the real ones whose mean is linear in the
-    levels.
-    """
+    """A tree over the discrete variables, and a Gaussian over the real ones whose mean is linear in the levels."""
 
     layout: Layout
     links: list[tuple[int, int, np.ndarray]]  # parents first: a variable, its parent, and p[parent's level, level]
@@ -42,6 +38,7 @@ class Noise:
             require_memory(24.0 * layout.reals * size, "The noise", "Use --learner pseudolikelihood")
             links = [_alone(layout, variable, rates.shares) for variable in range(layout.discrete)]
             return Noise(layout, links, means, np.zeros((layout.reals, columns)), scales, np.eye(layout.reals))
+        require_memory(40.0 * size**2, "Fitting the noise", "Use --opt noise=independent")
         centre = np.append(rates.shares, np.zeros(layout.reals))
         products = np.outer(centre, centre) + np.diag(
             np.append(rates.shares * (1 - rates.shares), np.ones(layout.reals))

@@ -77,10 +77,8 @@ class Phases:
         """The positive phase less the negative one, and where the chains end."""
         structure, data = batch.structure, batch.state
         weight = np.empty((len(batch.weight), data.lanes + chains.lanes), potentials.theta.dtype)
-        weight[:, : data.lanes], weight[:, data.lanes :] = (
-            batch.weight,
-            batch.weight.sum(1, keepdims=True) / -chains.lanes,
-        )
+        weight[:, : data.lanes] = batch.weight
+        weight[:, data.lanes :] = batch.weight.sum(1, keepdims=True) / -chains.lanes
         if self._closed_stage is not None:
             both, chains = self._together(potentials, data, chains, sweeps, key)
             return Gradient(Batch(structure, both, weight), examples=data.lanes), chains

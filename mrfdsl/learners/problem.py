@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Protocol, runtime_checkable
@@ -143,13 +143,18 @@ def worth_merging(batch: Batch) -> bool:
     return merged(probe).lanes < 0.98 * probe.lanes
 
 
-def by_completeness(batch: Batch) -> tuple[Batch | None, Batch | None]:
+def by_completeness(batches: Iterable[Batch]) -> tuple[list[Batch], list[Batch]]:
     """The lanes with no unknown cell, and the others. A stored batch stays whole."""
-    if batch.complete:
-        return batch, None
-    if isinstance(batch, StoredBatch) or not (whole := batch.state.known.all(0)).any():
-        return None, batch
-    return batch.take(np.flatnonzero(whole)), batch.take(np.flatnonzero(~whole))
+    complete, incomplete = [], []
+    for batch in batches:
+        if batch.complete:
+            complete.append(batch)
+        elif isinstance(batch, StoredBatch) or not (whole := batch.state.known.all(0)).any():
+            incomplete.append(batch)
+        else:
+            complete.append(batch.take(np.flatnonzero(whole)))
+            incomplete.append(batch.take(np.flatnonzero(~whole)))
+    return complete, incomplete
 
 
 def repeated(batch: Batch, state: State) -> Batch:

@@ -9,19 +9,17 @@ import numpy as np
 
 from mrfdsl.family.penalty import Norms
 from mrfdsl.learners.geometry import MOST_WHITENED, Geometry, Whitened, rough_information, scaled
-from mrfdsl.learners.lbfgs import History, Point, evaluate, first_point
+from mrfdsl.learners.lbfgs import DECREASE, MOST_TRIALS, History, Point, evaluate, first_point
 from mrfdsl.learners.problem import Problem
 from mrfdsl.learners.sums import Loss
 
-_DECREASE = 1e-4  # Armijo's condition
-_MOST_TRIALS = 30
 _MOST_NEWTON_STEPS = 8
 _SOLVED = 0.05  # the error, relative to the step, at which the model counts as minimised
 _MOST_DOUBLE = 10**4  # parameters whose history is deep, and so needs float64
 
 
 @dataclass(eq=False)
-class Model:
+class Quadratic:
     """What is known of the smooth loss. It does not depend on λ, so it serves a whole path.
 
     In `geometry` a charged parameter is only multiplied by its `scale`, so that a zero stays a zero.
@@ -33,7 +31,7 @@ class Model:
     gradient: np.ndarray  # at the latest point, in the geometry's coordinates
 
     @staticmethod
-    def of(problem: Problem, dtype: type) -> Model:
+    def of(problem: Problem, dtype: type) -> Quadratic:
         size, norms = problem.size, problem.penalty.norms(problem.size)
         charged, free = norms.charged, ~norms.charged
 
@@ -58,7 +56,7 @@ class Model:
             scale = evened(centred.scale.astype(float) ** -2).astype(dtype)
             geometry = replace(centred, scale=scale)
         history = History(size, np.dtype(dtype if size > _MOST_DOUBLE else float))
-        return Model(geometry, scale.astype(float), history, np.zeros(size))
+        return Quadratic(geometry, scale.astype(float), history, np.zeros(size))
 
     def record(self, step: np.ndarray, change: np.ndarray) -> None:
         """Take in a step and the change of the gradient over it, scaled so that the step has length 1."""
@@ -112,7 +110,7 @@ class Model:
         return full, gain
 
 
-def minimise(loss: Loss, theta: np.ndarray, norms: Norms, model: Model, noise: float) -> Iterator[Point]:
+def minimise(loss: Loss, theta: np.ndarray, norms: Norms, model: Quadratic, noise: float) -> Iterator[Point]:
     """Ever better points of `loss` plus `norms`, until no step makes progress. `model` is kept up to date."""
     point, charged, norms = first_point(loss, model.geometry, theta), norms.charged, norms.scaled(model.scale)
     while True:
@@ -124,7 +122,7 @@ def minimise(loss: Loss, theta: np.ndarray, norms: Norms, model: Model, noise: f
             continue
         yield replace(point, value=point.value + norms.rise(0 * at, at), decrement=abs(gain))
         move, length = model.geometry.apply(step.astype(theta.dtype)), 1.0
-        for _ in range(_MOST_TRIALS if gain > 0 else 0):
+        for _ in range(MOST_TRIALS if gain > 0 else 0):
             moved = np.where(charged, (at + length * step) * model.scale, point.theta + length * move)
             trial = evaluate(loss, model.geometry, moved.astype(theta.dtype))
             change, charge = trial.gradient - model.gradient, norms.rise(at, length * step)
@@ -132,7 +130,7 @@ def minimise(loss: Loss, theta: np.ndarray, norms: Norms, model: Model, noise: f
             # Where rounding hides the gain, the mean of the two slopes still shows it.
             by_slopes = length * (model.gradient + change / 2) @ step + charge
             if np.isfinite(rise + by_slopes) and (
-                rise <= -_DECREASE * length * gain or (rise < noise and by_slopes < -0.1 * length * gain)
+                rise <= -DECREASE * length * gain or (rise < noise and by_slopes < -0.1 * length * gain)
             ):
                 model.record(length * step, change)
                 point = trial

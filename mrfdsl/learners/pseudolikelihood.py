@@ -27,8 +27,7 @@ class Pseudolikelihood(Completing):
         super().check(problem)
         if not has_plain_conditionals(problem):
             raise OptionError(
-                "pseudolikelihood needs each real variable to be Gaussian given the others, and one here "
-                "is not. "
+                "pseudolikelihood needs each real variable to be Gaussian given the others, and one here is not. "
                 "Use --learner score-matching, nce or pcd."
             )
 
@@ -52,4 +51,4 @@ def _loss(batch: Batch, theta: np.ndarray) -> tuple[float, np.ndarray]:
     structure = batch.structure
     field = structure.at(theta).field(batch.state)
     losses = conditional_loss(structure.layout, batch.state, field, batch.weight)
-    return float((losses * batch.weight).sum(where=batch.weight > 0)), structure.field_transpose(batch.state, field)
+    return batch.summed(losses), structure.field_transpose(batch.state, field)

@@ -20,7 +20,10 @@ from mrfdsl.learners.score_matching import ScoreMatching
 
 ENTRY_POINT = "mrfdsl.learners"
 AUTO = "auto"
-_AUTO_HELP = "Exact moment matching where that is cheap; else pseudolikelihood, or PCD with hidden variables."
+_AUTO_HELP = (
+    "Exact moment matching where that is cheap; else PCD with hidden variables; else pseudolikelihood or, "
+    "where a real variable is not Gaussian, score matching or NCE."
+)
 _BUILT_IN: dict[str, Any] = {
     kind.name: kind for kind in (MomentMatching, Pseudolikelihood, MCMC, CD, PCD, ScoreMatching, NCE)
 }

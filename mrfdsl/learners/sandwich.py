@@ -18,7 +18,7 @@ def sandwich(optimum: Optimum) -> np.ndarray | None:
     g is the gradient of one case's loss. Where unknown cells are drawn, g is its mean over the draws, and
     A is the Hessian plus Σ Cov(g, f | known cells), since the draws move with θ too.
     """
-    theta, directions, fractional = (optimum.theta, optimum.curvature.finite, optimum.problem.unmerged is not None)
+    theta, directions, fractional = optimum.theta, optimum.curvature.finite, optimum.problem.unmerged is not None
     rows = optimum.problem.units()[0]
     problem, copies = (rows, [1] * len(rows.batches)) if optimum.sums_out else replace(optimum, problem=rows).completed
     terms = optimum.learner.terms(problem)

@@ -50,9 +50,7 @@ class ScoreMatching(Completing):
         return lambda theta: np.concatenate([_losses(common, batch, theta)[0].ravel() for batch in problem.batches])
 
     def fit_complete(self, problem: Problem, filled: Problem, start: Step) -> Iterator[Step]:
-        """With only real variables the loss is quadratic, and one linear solve leaves the descent
-        nothing to do.
-        """
+        """With only real variables the loss is quadratic, and one linear solve leaves the descent nothing to do."""
         loss, penalty = self.loss(filled), problem.penalty
         quadratic = not any(batch.structure.layout.discrete for batch in problem.batches) and not penalty.sparse
         if quadratic and problem.size <= MOST_WHITENED:

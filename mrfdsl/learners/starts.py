@@ -38,16 +38,11 @@ def independent(problem: Problem, theta: np.ndarray) -> np.ndarray:
 
 
 def _unset(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    usable = theta == 0
-    for charge in problem.penalty.sparse:
-        usable[charge.span] = False
-    return usable
+    return (theta == 0) & problem.penalty.smooth(len(theta))
 
 
 def proper(problem: Problem, theta: np.ndarray) -> np.ndarray:
-    """θ with unset parameters that confine each real variable, and with the others shrunk if that is
-    not enough.
-    """
+    """θ with unset parameters that confine each real variable, and with the others shrunk if that is not enough."""
     if not problem.has_reals:
         return theta
     tried = []
@@ -82,14 +77,10 @@ def _confined(problem: Problem, theta: np.ndarray) -> np.ndarray:
     rows = slice(layout.columns * state.lanes, (layout.columns + layout.reals) * state.lanes)
     jacobian = replace(structure, blocks=tuple(bending)).jacobian(state)[rows]
     jacobian.data[~np.isfinite(jacobian.data)] = 0
-    pull, stiffness = (
-        -(loose * offsets).ravel() @ jacobian,
-        np.broadcast_to(loose * variances, offsets.shape).ravel() @ jacobian.power(2),
-    )
-    unset, theta = (
-        _unset(problem, theta),
-        theta + np.divide(pull, stiffness, out=0 * theta, where=(theta == 0) & (stiffness > 0)),
-    )
+    pull = -(loose * offsets).ravel() @ jacobian
+    stiffness = np.broadcast_to(loose * variances, offsets.shape).ravel() @ jacobian.power(2)
+    unset = _unset(problem, theta)
+    theta = theta + np.divide(pull, stiffness, out=0 * theta, where=(theta == 0) & (stiffness > 0))
     _refuse_constants(problem, jacobian, (loose[:, 0] & constant).repeat(lanes))
     flat, field = ~slopes(bending).any(1), np.zeros((layout.rows, 1))
     derivatives(layout, field)[0, :, 0] = flat * -np.sign(rates.means) / np.sqrt(rates.variances) - slopes().mean(1)
@@ -110,15 +101,13 @@ def _refuse_constants(problem: Problem, jacobian: sparse.csr_array, rows: np.nda
     if alone.any():
         number = int(np.argmax(reach.T @ alone > 0)) * problem.batches[0].structure.layout.reals // len(rows)
         raise DataError(
-            f"Real variable number {number + 1}, in the order declared, has the same value in every "
-            "example, so "
+            f"Real variable number {number + 1}, in the order declared, has the same value in every example, so "
             "no density fits it. Drop that column, make it discrete, or put an l2 penalty on its own clique."
         )
 
 
 def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.ndarray:
-    """θ with random values for the unset parameters that touch a hidden variable, whose levels are else all
-    alike.
+    """θ with random values for the unset parameters that touch a hidden variable, whose levels are else all alike.
 
     Together they move the field of the best-connected hidden variable by about `spread`.
     """

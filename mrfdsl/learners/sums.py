@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfdsl.family.stored import Packed, StoredBatch
+from mrfdsl.family.stored import PackedBatch, StoredBatch
 from mrfdsl.family.structure import Batch
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.resources import current_cluster, parallel_map, spans, thread_count
@@ -88,5 +88,5 @@ def _on_workers(cluster: Any, batches: Sequence[Batch], build: Build) -> Loss:
     return loss
 
 
-def _resident(build: Build, packed: Packed, *rest: Any) -> Loss:
+def _resident(build: Build, packed: PackedBatch, *rest: Any) -> Loss:
     return lambda theta: build(StoredBatch.opened(packed, *rest))(theta)

@@ -24,8 +24,7 @@ _LEFT_OUT = 0.05
 def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
     """The mean log-likelihood if that is cheap, and else the mean pseudo-log-likelihood.
 
-    Where unknown cells rule that out too, it is estimated by hiding a few more, and inferring them by mean
-    field.
+    Where unknown cells rule that out too, it is estimated by hiding a few more, and inferring them by mean field.
     """
     if np.isfinite(exact_cost(problem, _EXACT_BUDGET)):
         loss = MomentMatching().loss(problem)
@@ -36,7 +35,8 @@ def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
         )
     if all(batch.state.complete for batch in problem.batches):
         return lambda theta: (
-            sum(_weighted(b, pseudo_log_likelihood(b.structure.at(theta), b)) for b in problem.batches) / problem.total
+            sum(b.summed(np.asarray(pseudo_log_likelihood(b.structure.at(theta), b))) for b in problem.batches)
+            / problem.total
         )
     if problem.has_reals:
         raise OptionError(
@@ -55,10 +55,6 @@ def held_out_score(problem: Problem) -> Callable[[np.ndarray], float]:
         / sum(b.total for b in batches)
     )
     return lambda theta: scale * sum(_left_out(theta, batch, mask) for batch, mask in zip(batches, masks, strict=True))
-
-
-def _weighted(batch: Batch, values: np.ndarray | None) -> float:
-    return float((values * batch.weight).sum(where=batch.weight > 0))
 
 
 def _left_out(theta: np.ndarray, batch: Batch, mask: np.ndarray) -> float:

@@ -4,6 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from mrfdsl.data.coding import in_order
+
 
 def accuracy(truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
     """Accuracy by cell and by example, F1 by label, and F1 over whole spans if the labels are BIO tags."""
@@ -17,7 +19,7 @@ def accuracy(truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights:
         for codes, w in ((actual, weight * right), (actual, weight), (guessed, weight))
     )
     present, wrong = (np.bincount(example, cells, len(weights)) > 0 for cells in (None, ~right))
-    labels = sorted(numbers, key=lambda label: (isinstance(label, str), label))
+    labels = in_order(numbers)
     report = {
         "accuracy": float(np.average(right, weights=weight)),
         "example_accuracy": float(np.average(~wrong[present], weights=weights[present])),
@@ -47,5 +49,5 @@ def _spans(codes: np.ndarray, labels: list[str], example: np.ndarray) -> set[tup
     continues = np.append(
         False, inside[1:] & inside[:-1] & ~begins[1:] & (kinds[1:] == kinds[:-1]) & (example[1:] == example[:-1])
     )
-    first, last = (np.flatnonzero(inside & ~continues), np.flatnonzero(inside & ~np.append(continues[1:], False)))
+    first, last = np.flatnonzero(inside & ~continues), np.flatnonzero(inside & ~np.append(continues[1:], False))
     return set(zip(first.tolist(), last.tolist(), kinds[first].tolist(), strict=True))

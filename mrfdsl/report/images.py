@@ -12,6 +12,7 @@ from matplotlib import colormaps
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 
+from mrfdsl.data.coding import in_order
 from mrfdsl.report.canvas import Picture, extent, label_axis, text
 
 _MOST_FILTERS = 100
@@ -119,7 +120,7 @@ def raster(names: Sequence[str], labels: np.ndarray, real_names: Sequence[str], 
     panels = figure.subplots(1, len(widths), squeeze=False, sharey=True, width_ratios=ratios)[0]
     panels[0].set(ylabel="one sample a row", yticks=[])
     if names:
-        levels = sorted(set(labels.ravel().tolist()), key=lambda label: (isinstance(label, str), label))
+        levels = in_order(set(labels.ravel().tolist()))
         codes = np.vectorize({label: code for code, label in enumerate(levels)}.get)(labels.T)
         ordered = len(levels) <= 2 or not isinstance(levels[-1], str)
         colours = colormaps["Blues" if ordered else "turbo"](np.linspace(0.08, 0.92, len(levels)))

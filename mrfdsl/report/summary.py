@@ -15,16 +15,11 @@ def number(value: Any) -> str:
     if value is None or value != value:
         return ""
     if isinstance(value, float):
-        return (
-            f"{value:,.2f}"
-            if 1e6 <= abs(value) < 1e15
-            else f"{value:.9g}"
-            if 1e3 <= abs(value) < 1e6
-            else f"{value:.6g}"
-        )
-    return (
-        f"{value:,}" if isinstance(value, int) and not isinstance(value, bool) and abs(value) < 10**18 else str(value)
-    )
+        if 1e6 <= abs(value) < 1e15:
+            return f"{value:,.2f}"
+        return f"{value:.9g}" if 1e3 <= abs(value) < 1e6 else f"{value:.6g}"
+    whole = isinstance(value, int) and not isinstance(value, bool) and abs(value) < 10**18
+    return f"{value:,}" if whole else str(value)
 
 
 def printable(text: str) -> str:
@@ -144,13 +139,8 @@ def _some(rows: Sequence[Sequence[Any]], header: Sequence[str]) -> str:
 
 
 def trust_facts(found: Mapping[str, Any]) -> list[tuple[str, Any]]:
-    verdict = (
-        "exact"
-        if found["exact"]
-        else "approximate; diagnostics passed"
-        if found["reliable"]
-        else "approximate; NOT reliable"
-    )
+    checked = "diagnostics passed" if found["reliable"] else "NOT reliable"
+    verdict = "exact" if found["exact"] else f"approximate; {checked}"
     details = ", ".join(f"{key} {number(value)}" for key, value in found["diagnostics"].items())
     return [
         ("method", f"{found['method']} ({verdict})"),

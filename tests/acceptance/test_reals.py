@@ -61,11 +61,9 @@ def test_the_census_by_a_mixed_model(shared):
     path = shared / "data/tables/adult.data.gz"
     people = pd.read_csv(path, names=CENSUS.split(","), skipinitialspace=True, na_values="?")
     fit = mrfdsl.load(shared / "models/mixed.mrf").fit(path, names=CENSUS)
-    drawn, numbers, categories = (
-        fit.sample(100_000, seed=0),
-        ["age", "hours"],
-        ["education", "marital", "occupation", "sex"],
-    )
+    drawn = fit.sample(100_000, seed=0)
+    numbers = ["age", "hours"]
+    categories = ["education", "marital", "occupation", "sex"]
     assert drawn["z"].mean(0) == pytest.approx(people[numbers].mean().to_numpy(), rel=0.01)
     for name, labels in zip([*categories, "income"], drawn["c"].T, strict=True):
         shares = people[name].value_counts(normalize=True)

@@ -44,11 +44,9 @@ def enumerated(params, sentence, ring):
 @pytest.mark.parametrize("ring", [False, True])
 @pytest.mark.parametrize("seed", range(3))
 def test_chains_and_loops_agree_with_enumeration(seed, ring):
-    model, data, rng = (
-        mrfdsl.parse(TAGGER.format("(t + 1) % size(Token)" if ring else "t + 1")),
-        sentences(12, seed),
-        np.random.default_rng(seed),
-    )
+    model = mrfdsl.parse(TAGGER.format("(t + 1) % size(Token)" if ring else "t + 1"))
+    data = sentences(12, seed)
+    rng = np.random.default_rng(seed)
     params = {"slope": rng.normal(size=3), "emit": rng.normal(size=(2, 3, 3)), "step": rng.normal(size=(3, 3))}
     crf, joints = model.at(model.compile(data), **params), [enumerated(params, sentence, ring) for sentence in data]
     assert crf.log_prob(data) == pytest.approx([np.log(p[tuple(s["y"])]) for p, s in zip(joints, data, strict=True)])

@@ -12,6 +12,7 @@ from pathlib import Path
 import networkx as nx
 import pytest
 
+import mrfdsl
 from mrfdsl.cli import main
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -120,6 +121,25 @@ def test_settings(run):
     assert run("query ring.mrf --set N=5 --set J=0.5 --json")["log_z"] == pytest.approx(
         math.log((2 * math.cosh(0.5)) ** 5 + (2 * math.sinh(0.5)) ** 5)
     )
+
+
+def test_no_output_takes_the_place_of_an_input(run):
+    Path("graph.mrf").write_text("set E\nvar x[3]: bit\nclique (x[i], x[j]) for i, j in E")
+    Path("e.csv").write_text("0,1\n1,2\n")
+    assert "overwritten" in run("sample graph.mrf --set E=e.csv -o e.csv", 2)
+    with pytest.raises(mrfdsl.OptionError, match="overwritten"):
+        mrfdsl.load("survey.mrf").fit("survey.csv", weights="count").save("survey.csv")
+
+
+def test_a_long_table_by_group_and_index(run):
+    """Each sentence's rows are out of order, and only in the order of `at` do its tags always alternate."""
+    chain = "set T = rows\nvar tag[T]: bit\nparam J with l2(1)\n"
+    Path("chain.mrf").write_text(chain + "clique (tag[t], tag[t + 1]) for t in T: J * (tag[t] == tag[t + 1])")
+    Path("long.csv").write_text("id,at,tag\n" + "".join(f"{k},{t},{t % 2}\n" for k in range(9) for t in (0, 2, 1)))
+    found = run("fit chain.mrf long.csv --group id --index at --validate long.csv --threads 1 --json")
+    (coupling,) = (float(row["estimate"]) for row in rows(run("show chain.fit --params")))
+    assert found["examples"] == 9
+    assert 18 / (1 + math.exp(-coupling)) + 2 * coupling == pytest.approx(0, abs=0.2)
 
 
 def test_learners(run):

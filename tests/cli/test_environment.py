@@ -122,6 +122,14 @@ def test_nowhere_to_cache_compiled_code(tmp_path):
     assert printed.split() == [str(package / "kernels" / "steps.py"), "4.0"]
 
 
+def test_commands_need_no_home_folder(tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("MPL", "XDG"))}
+    survey = Path(__file__).parents[2] / "examples" / "survey"
+    for line in (f"fit {survey}.mrf {survey}.csv --weights count", "plot survey.fit -o survey.png"):
+        subprocess.run([*COMMAND, *line.split()], cwd=tmp_path, env={**environment, "HOME": os.devnull}, check=True)
+    assert (tmp_path / "survey.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_two_fits_in_two_threads():
     with ThreadPoolExecutor(2) as pool:
         assert np.array_equal(list(pool.map(quick_fit, [1, 2])), [quick_fit(1), quick_fit(2)])
@@ -137,3 +145,5 @@ def test_child_processes(start):
     here = lattice.sample(**options)
     with multiprocessing.get_context(start).Pool(1) as pool:
         assert (pool.apply_async(lattice.sample, (), options).get(120)["s"] == here["s"]).all()
+        fit = pool.apply_async(mrfdsl.parse(MACHINE).fit, (DATA, "pcd"), {"max_iter": 50, "seed": 1}).get(120)
+    assert (fit.theta == quick_fit(1)).all()

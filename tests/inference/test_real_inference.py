@@ -35,7 +35,7 @@ def moments(marginals):
 def test_cholesky_agrees_with_numpy_dense_or_sparse(size):
     rng = np.random.default_rng(0)
     rows, columns = np.nonzero(np.tril(rng.random((size, size)) < 4 / size, -1))
-    pattern, entries = (Pattern(size, rows, columns), rng.normal(size=len(rows)) * (np.arange(len(rows)) % 5 > 0))
+    pattern, entries = Pattern(size, rows, columns), rng.normal(size=len(rows)) * (np.arange(len(rows)) % 5 > 0)
     diagonal, sides = rng.uniform(9, 12, size), rng.normal(size=(size, 3))
     matrix, factor = pattern.matrix(diagonal, entries).toarray(), pattern.factorise(diagonal, entries)
     inverse = np.linalg.inv(matrix)
@@ -51,7 +51,7 @@ def test_cholesky_agrees_with_numpy_dense_or_sparse(size):
 def test_a_gaussian_is_conditioned_exactly(size):
     model, precision, bias = chain(size)
     free = np.arange(size) % 7 != 1
-    covariance, pull = (np.linalg.inv(precision[free][:, free]), bias[free] - 2 * precision[free][:, ~free].sum(1))
+    covariance, pull = np.linalg.inv(precision[free][:, free]), bias[free] - 2 * precision[free][:, ~free].sum(1)
     known = 2 * bias[~free].sum() - 2 * precision[~free][:, ~free].sum()
     given = {"x": np.where(free, np.nan, 2)}
     found = model.query(given, map=True)
@@ -76,7 +76,7 @@ def test_precision_partial_correlations_and_samples():
 
 def test_each_pattern_of_missing_cells_is_summed_out():
     (model, precision, bias), rng = chain(5), np.random.default_rng(1)
-    rows, covariance = (np.where(rng.random((60, 5)) < 0.3, np.nan, rng.normal(size=(60, 5))), np.linalg.inv(precision))
+    rows, covariance = np.where(rng.random((60, 5)) < 0.3, np.nan, rng.normal(size=(60, 5))), np.linalg.inv(precision)
     rows[:, 0] = 1
     expected = [
         stats.multivariate_normal((covariance @ bias)[seen], covariance[seen][:, seen]).logpdf(row[seen])

@@ -48,10 +48,8 @@ def flat(distribution, by_name):
 @pytest.mark.parametrize("name", LEARNERS)
 def test_it_recovers_the_distribution(name):
     """Sampling leaves a divergence of about 15 / 40,000; ten times that is far out of chance's reach."""
-    fit, truth = (
-        mrfdsl.parse(TRUTH.text()).fit(DATA, name, seed=0, **quick(name)),
-        TRUTH.weights().ravel() / TRUTH.weights().sum(),
-    )
+    fit = mrfdsl.parse(TRUTH.text()).fit(DATA, name, seed=0, **quick(name))
+    truth = TRUTH.weights().ravel() / TRUTH.weights().sum()
     assert isinstance(registry.create(name, {}), Learner)
     assert (fit.learner, fit.examples, fit.seed) == (name, 20_000, 0)
     assert fit.converged is (None if fit.objective is None else True)
@@ -73,6 +71,20 @@ def test_the_seed_fixes_the_fit_for_any_thread_count(name):
     one, two = (model.fit(data, name, seed=3, max_iter=6, threads=threads) for threads in (1, 2))
     assert (one.theta == two.theta).all()
     assert (np.random.get_state()[1] == before).all()
+
+
+@pytest.mark.parametrize("potential", ["", ": W[i, j] * v[i] * h[j]"])
+def test_threads_do_not_change_a_fit_with_hidden_layers(potential):
+    layers = "var v[300]: bit\nhidden h[200]: bit\nparam W[300, 200]\nclique (v[i], h[j]) for i in 300, j in 200"
+    data, model = np.random.default_rng(0).random((900, 300)) < 0.3, mrfdsl.parse(layers + potential)
+    one, two = (model.fit(data, seed=3, max_iter=4, batch_size=400, threads=threads) for threads in (1, 2))
+    assert (one.theta == two.theta).all()
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_a_model_may_have_nothing_to_learn(name):
+    fit = mrfdsl.parse("var a, b: bit\nclique (a, b): a * b").fit({"a": [0, 1], "b": [1, 1]}, name, max_iter=3)
+    assert float(fit.log_z()) == pytest.approx(np.log(3 + np.e))
 
 
 @pytest.mark.parametrize("name", LEARNERS)
@@ -165,10 +177,8 @@ def test_sgd_takes_the_textbooks_steps(kind):
 
 @pytest.mark.parametrize("batch_size", [10, 200])
 def test_the_penalty_means_the_same_for_any_batch_size(batch_size):
-    model, data = (
-        mrfdsl.parse("var a, b: bit\nclique t (a, b) with l2(20)"),
-        {"a": [0, 1, 1, 1] * 50, "b": [0, 1, 1, 0] * 50},
-    )
+    model = mrfdsl.parse("var a, b: bit\nclique t (a, b) with l2(20)")
+    data = {"a": [0, 1, 1, 1] * 50, "b": [0, 1, 1, 0] * 50}
     assert model.fit(data, "pcd", batch_size=batch_size, seed=0).params["t"] == pytest.approx(
         model.fit(data).params["t"], abs=0.03
     )

@@ -13,7 +13,7 @@ from mrfdsl.api.family import Family
 from mrfdsl.api.training_data import TrainingData
 from mrfdsl.inference.keys import Key
 from mrfdsl.learners import NCE, MomentMatching, Pseudolikelihood, ScoreMatching
-from mrfdsl.learners.starts import independent
+from mrfdsl.learners.starts import independent, proper
 
 FULL = "const N = 3\nvar x[N]: real\nclique (x[i]) for i in N\nclique (x[i], x[j]) for i, j in pairs(N)"
 MIXED = FULL + "\nvar c: {a, b, c}\nclique (c)\nclique (x[i], c) for i in N"
@@ -43,14 +43,12 @@ def mixed_examples():
     ids=lambda value: getattr(value, "name", str(value)[-12:]),
 )
 def test_gradients_match_finite_differences(source, size, learner):
-    data, rng = (
-        {"x": examples(size), **({"c": mixed_examples()["c"]} if source is MIXED else {})},
-        np.random.default_rng(2),
-    )
+    data = {"x": examples(size), **({"c": mixed_examples()["c"]} if source is MIXED else {})}
+    rng = np.random.default_rng(2)
     if isinstance(learner, MomentMatching):
         data["x"][:20, 0] = data["x"][10:13, 1] = np.nan
     problem = TrainingData.of(*Family.of(mrfdsl.parse(source, N=size).binding, data, {})).problem(Key(0))
-    theta = independent(problem, np.zeros(problem.size)) + 1e-3 * rng.normal(size=problem.size)
+    theta = proper(problem, independent(problem, np.zeros(problem.size))) + 1e-3 * rng.normal(size=problem.size)
     loss, step = learner.loss(problem), 1e-6 * rng.normal(size=problem.size)
     value, gradient = loss(theta)
     assert gradient @ step == pytest.approx((loss(theta + step)[0] - loss(theta - step)[0]) / 2, rel=1e-5)
