@@ -59,12 +59,23 @@ class Findings(Trusted, dict[Any, Any]):
 
     score: float  # of a most probable state: its summed potentials
 
+    def __missing__(self, column: Any) -> Any:
+        """A variable may go by the name of its column, as it may in `given`."""
+        found = [value for name, value in self.items() if str(name).endswith(f"[{column}]")]
+        if len(found) != 1:
+            raise KeyError(column)
+        return found[0]
+
 
 class Samples(Trusted, dict[str, Any]):
     """Arrays of labels by variable name, sample first."""
 
     seed: int
     tabulate: Callable[[], Columns]
+
+    def __repr__(self) -> str:
+        arrays = ", ".join(f"{name} {getattr(own, 'shape', f'({len(own)}, …)')}" for name, own in self.items())
+        return f"<Samples by {self.method}, seed {self.seed}: {arrays}>"
 
     def to_frame(self) -> Any:
         """A pandas frame of the observed variables, which `fit` reads back."""

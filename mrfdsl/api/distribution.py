@@ -13,7 +13,7 @@ import numpy as np
 
 from mrfdsl.api import exchange, sampling
 from mrfdsl.api.answers import Estimate, Findings, Samples, Trust
-from mrfdsl.api.family import Family
+from mrfdsl.api.family import Examples, Family
 from mrfdsl.api.options import DATA_OPTIONS, METHOD_OPTIONS, chosen_seed, limited, refuse_others, take
 from mrfdsl.api.prediction import Prediction
 from mrfdsl.api.presentation import Shown
@@ -244,7 +244,7 @@ class Distribution(Shown):
 
     def __repr__(self) -> str:
         source = self.family.compiled.binding.program.source
-        return f"<Distribution of {source.name}: {len(self.theta):,} parameters>"
+        return f"<Distribution of {source.name}: {len(self.theta):,} features>"
 
     def _method(self, options: Mapping[str, Any]) -> methods.Method:
         refuse_others(options, *METHOD_OPTIONS, *DATA_OPTIONS)
@@ -257,16 +257,19 @@ class Distribution(Shown):
 
     def _ground(self, data: Any, options: Mapping[str, Any]) -> tuple[Ground, Structure]:
         refuse_others(options, *METHOD_OPTIONS, *DATA_OPTIONS)
-        examples = self.family.read(data, options, optional=True)
+        return self._together(self.family.read(data, options, optional=True))
+
+    def _together(self, examples: Examples) -> tuple[Ground, Structure]:
         ground, (first, *others) = examples.ground, examples.shards
         return ground, self.family.compiled.structure(ground) if others else first.batch.structure
 
     def _question(self, given: Mapping[str, Any] | None, data: Any, options: Mapping[str, Any]) -> Question:
-        method, (ground, structure) = self._method(options), self._ground(data, options)
+        method, examples = self._method(options), self.family.read(data, options, optional=True)
+        ground, structure = self._together(examples)
         known = evidence(ground, structure.layout.blank(), given)
         potentials = structure.at(self._theta_for(structure))
         require_proper(potentials, known)
-        return Question(ground, potentials, known, self._rated(method, structure))
+        return Question(ground, potentials, known, self._rated(method, structure), examples.reading)
 
     def _theta_for(self, structure: Structure) -> np.ndarray:
         single = structure.has_pairs and not structure.layout.reals

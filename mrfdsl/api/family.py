@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mrfdsl.api.answers import Samples
 from mrfdsl.api.options import DATA_OPTIONS, limited, refuse_others, take
 from mrfdsl.compiler.compilation import Compiled, Shard, compile_model
 from mrfdsl.data import DataOptions, Reading, read
@@ -80,7 +81,7 @@ class Family:
         chosen, reading = DataOptions(**take(options, DATA_OPTIONS)), None
         if data is not None:
             reading = read(
-                data,
+                _readable(data, binding),
                 binding.schema,
                 chosen,
                 binding.vocabulary if binding.vocabulary != Vocabulary() else None,
@@ -100,7 +101,13 @@ class Family:
             return self.training or Examples(None, [self.compiled.generic])
         chosen = DataOptions(**take(options, DATA_OPTIONS))
         reading = read(
-            data, binding.schema, chosen, binding.vocabulary, self.reading_options, optional=optional, target=target
+            _readable(data, binding),
+            binding.schema,
+            chosen,
+            binding.vocabulary,
+            self.reading_options,
+            optional=optional,
+            target=target,
         )
         return Examples(reading, self.compiled.shards(reading.observations))
 
@@ -168,6 +175,13 @@ class Family:
 
     def __repr__(self) -> str:
         return f"<Family of {self.compiled.binding.program.source.name}: {self.compiled.size:,} features>"
+
+
+def _readable(data: Any, binding: Binding) -> Any:
+    """Samples come as their table where their arrays would lack inputs, or the names of columns."""
+    slots = binding.schema.slots
+    more = binding.schema.rows or any(s.role == "input" or any(a.kind == "columns" for a in s.axes) for s in slots)
+    return data.tabulate() if isinstance(data, Samples) and more and not binding.schema.open_sets else data
 
 
 def find_variable(ground: Ground, name: Any) -> int:

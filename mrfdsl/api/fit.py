@@ -57,7 +57,7 @@ class Fit(Judged, Distribution):
 
     def __repr__(self) -> str:
         name = self.family.compiled.binding.program.source.name
-        return f"<Fit of {name} by {self.record['learner']}: {len(self.theta):,} parameters>"
+        return f"<Fit of {name} by {self.record['learner']}: {len(self.theta):,} features>"
 
 
 class Interrupted(KeyboardInterrupt):

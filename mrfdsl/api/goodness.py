@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from mrfdsl.data import Columns
 from mrfdsl.errors import DataError, LimitError, OptionError
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference import methods
-from mrfdsl.inference.engine import Want
+from mrfdsl.inference.engine import Draws, Want
 
 UNRELIABLE = "Approximate inference did not pass its diagnostics, so this may be wrong."
 _DRAWN_CELLS, _FEWEST_DRAWS, _MOST_DRAWS = 400_000, 500, 10_000
@@ -73,7 +74,9 @@ def _examples(view: View) -> Examples:
 def moments(view: View) -> Judgement:
     """The columns `name`, `data` and `model`."""
     name, data, model = _moments(view)
-    return Judgement(name=name, data=data, model=model).trusting(Trust.of(*view.answers))
+    trust = Trust.of(*view.answers)
+    sampled = any(isinstance(answer, Draws) for answer in view.answers)
+    return Judgement(name=name, data=data, model=model).trusting(replace(trust, exact=trust.exact and not sampled))
 
 
 def _moments(view: View) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

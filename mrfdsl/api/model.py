@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import os
 import zipfile
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -27,6 +28,8 @@ from mrfdsl.learners import Learner
 if TYPE_CHECKING:
     import networkx as nx
     from matplotlib.figure import Figure
+
+_MATCHED = 30  # lines of a model that are looked for in the Python file
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -130,12 +133,13 @@ def load(path: str | os.PathLike[str], /, **values: Any) -> Any:
 
 
 def _placed(text: str) -> Source:
-    """The text with its place in the calling Python file, if it stands there as written."""
+    """The text with its place in the calling Python file, where most of its lines stand there in order."""
     import linecache
 
     caller = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
     name = caller.f_code.co_filename if caller else ""
-    script = "".join(linecache.getlines(name))
-    if "\n" not in text or text not in script:
-        return Source(text)
-    return Source(text, name, script.count("\n", 0, script.index(text)) + 1)
+    lines = [(k, line.strip()) for k, line in enumerate(text.split("\n", _MATCHED)[:_MATCHED]) if line.strip()]
+    script = linecache.getlines(name) if "\n" in text else []
+    starts = Counter(at - k for at, own in enumerate(script, 1) for k, line in lines if line in own)
+    start, count = max(starts.items(), key=lambda found: found[1], default=(0, 0))
+    return Source(text, name, start) if 2 * count > len(lines) and start > 0 else Source(text)

@@ -125,14 +125,16 @@ def _weights(view: View, apc: bool) -> Figure:
 
 def _panel(view: View, parameter: Parameter) -> images.Panel | None:
     shape = parameter.shown_shape
-    if len(shape) not in (2, 3) or prod(shape) > 10**8:
+    if len(shape) < 2 or prod(shape) > 10**8:
         return None
-    hidden = [axis for d in view.binding.declared("hidden") for axis in view.binding.array(d.name).axes]
-    for units in (-1, 0):
-        image = _image_shape(shape[:-1] if units else shape[1:])
-        if image and len(parameter.axes) == len(shape) and shape[units] in map(len, hidden):
-            values = np.moveaxis(parameter.shown(view.shown.theta), units, 0)
-            return images.Filters(parameter.name, values.reshape(-1, *image))
+    layers = [view.binding.array(d.name).shape() for d in view.binding.declared("hidden")]
+    for units in layers if len(parameter.axes) == len(shape) and shape not in layers else ():
+        if shape[-len(units) :] == units and (image := _image_shape(shape[: -len(units)])):
+            return images.Filters(
+                parameter.name, np.moveaxis(parameter.shown(view.shown.theta).reshape(*image, -1), 2, 0)
+            )
+        if units and shape[: len(units)] == units and (image := _image_shape(shape[len(units) :])):
+            return images.Filters(parameter.name, parameter.shown(view.shown.theta).reshape(-1, *image))
     if len(shape) > 2:
         return None
     labels = (

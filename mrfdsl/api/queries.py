@@ -12,6 +12,7 @@ from scipy import sparse
 
 from mrfdsl.api.answers import Estimate, Findings, Trust
 from mrfdsl.api.family import find_variable
+from mrfdsl.data import Reading
 from mrfdsl.data.coding import Coder
 from mrfdsl.errors import OptionError, finite_number, listing, suggestion
 from mrfdsl.family.state import State
@@ -30,6 +31,7 @@ class Question:
     potentials: Potentials
     given: State
     method: methods.Method
+    reading: Reading | None  # of the data that gave the inputs
 
     def expect(self, want: Want) -> tuple[Estimate | None, Findings | None]:
         """log Z with the evidence applied, and the marginals."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfdsl.api.answers import Samples, Trust
 from mrfdsl.api.queries import Question, labels_of
-from mrfdsl.data import EXAMPLE_COLUMN, Columns, cell_names, column_names
+from mrfdsl.data import EXAMPLE_COLUMN, Columns, Reading, cell_names, column_names
 from mrfdsl.errors import OptionError
 from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.sets import ragged_range
@@ -38,11 +38,14 @@ def sample(question: Question, count: int, reading_options: Any) -> Samples:
             samples[name] = flat[name].reshape(
                 count, *([len(examples)] if len(examples) > 1 else []), *array.shape(examples[0])
             )
-    samples.tabulate = partial(_table, ground.binding, flat, len(ground.examples), reading_options)
+    inputs = {d.name: _input(ground.binding, d, question.reading) for d in ground.binding.declared("input")}
+    samples.tabulate = partial(_table, ground.binding, flat, inputs, len(ground.examples), reading_options)
     return samples
 
 
-def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options: Any) -> Columns:
+def _table(
+    binding: Binding, flat: dict[str, np.ndarray], inputs: dict[str, Any], examples: int, options: Any
+) -> Columns:
     """Each sample holds every example: a row each, or as many as its `rows` set has."""
     count = len(next(iter(flat.values())))
     rows = binding.own_sets.get(binding.schema.rows) or binding.fallback.get(binding.schema.rows)
@@ -65,7 +68,7 @@ def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options
     )
     for declaration in declarations:
         array = binding.array(declaration.name)
-        values = flat[array.name] if declaration.role == "var" else np.tile(_input(binding, declaration), (count, 1))
+        values = flat[array.name] if declaration.role == "var" else np.tile(_dense(inputs[array.name]), (count, 1))
         if rows and rows in array.axes:
             if array.axes[0] is not rows:
                 raise OptionError(f"To sample `{array.name}` as a table, make the rows its first index.")
@@ -76,16 +79,21 @@ def _table(binding: Binding, flat: dict[str, np.ndarray], examples: int, options
     return columns
 
 
-def _input(binding: Binding, declaration: VariableDecl) -> np.ndarray:
-    assert binding.observations is not None
-    array, values = binding.array(declaration.name), binding.observations.values[declaration.name]
-    if not isinstance(values, np.ndarray):
-        require_memory(
-            8.0 * values.shape[0] * values.shape[1], "A table of these inputs", "Sample from Python, as arrays"
-        )
-        return values.toarray().ravel()
+def _input(binding: Binding, declaration: VariableDecl, reading: Reading | None) -> Any:
+    """Its cells as they were given, even where training never saw their level."""
+    assert reading is not None
+    array, values = binding.array(declaration.name), reading.observations.values[declaration.name]
     if array.domains is None:
         return values
     example, element = ragged_range(array.sizes(binding.everyone.example))
     positions = array.domains.labels(array.domain(element, example), values).positions
-    return np.where(positions < 0, "unseen", array.domains.alphabet.labels.astype(object)[positions])
+    labels, unseen = array.domains.alphabet.labels.astype(object).take(positions, mode="clip"), positions < 0
+    labels[unseen] = [reading.origin.value(array.name, at) for at in np.flatnonzero(unseen).tolist()]
+    return labels
+
+
+def _dense(values: Any) -> np.ndarray:
+    if isinstance(values, np.ndarray):
+        return values
+    require_memory(8.0 * values.shape[0] * values.shape[1], "A table of these inputs", "Sample from Python, as arrays")
+    return values.toarray().ravel()

@@ -105,7 +105,7 @@ class Uncertainty:
         if not curvature.unbounded.size:
             return []
         names, effects = self._reported
-        moved = curvature.moves(effects @ self._optimum.outward, curvature.unbounded)
+        moved = curvature.diverging(effects @ self._optimum.outward)
         return [names[k] for k in np.flatnonzero(moved)]
 
     @cached_property

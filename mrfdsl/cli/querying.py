@@ -7,6 +7,7 @@ import typer
 
 from mrfdsl.cli.shell import Call, DataFile, Inputs, ModelFile, assignments, command
 from mrfdsl.errors import OptionError
+from mrfdsl.text import table
 
 Given = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Evidence, such as a=1,b=0.")]
 Evidence = Annotated[Path | None, typer.Option(metavar="FILE", help="Evidence in UAI's format.")]
@@ -117,7 +118,7 @@ def sample(
     output: Output = None,
 ) -> None:
     """Print samples of the observed variables, as CSV that `fit` reads back."""
-    from mrfdsl.report.summary import table, trust_facts
+    from mrfdsl.report.summary import trust_facts
 
     _require_csv(call, output, model, data, evidence)
     distribution = call.distribution(model, data)

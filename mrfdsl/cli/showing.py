@@ -58,10 +58,8 @@ def compare(
     call: Call, fits: Annotated[list[Path], typer.Argument(metavar="FIT FIT...", help="Fits of the same data.")]
 ) -> None:
     """Put the deviance, AIC and BIC of fits side by side, and test each against the one before."""
-    from mrfdsl.report.summary import table
-
     columns = mrfdsl.compare(*fits)
-    call.answer(columns, lambda _: table(zip(*(c.tolist() for c in columns.values()), strict=True), list(columns)))
+    call.answer(columns, lambda _: columns.as_text(len(fits)))
 
 
 @command

@@ -34,7 +34,7 @@ class _Plan:
     pairs: np.ndarray
     links: list[_Link]
     lone: np.ndarray  # by edge: its only parameter, or -1
-    contrast: np.ndarray  # by edge: whether it has parameters, and they can move only one contrast
+    contrast: np.ndarray  # by edge: whether it has parameters of its own, and they can move only one contrast
 
 
 def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +45,8 @@ def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray,
     its summed table T, which is infinite if T forbids a cell. A real variable is one row, and is not centred.
 
     A term on more variables adds its mean over their levels to T, and the mean square of what that leaves
-    to ‖·‖². A term that is not linear in the pair's real variables adds only to ‖·‖².
+    to ‖·‖²; a pair with parameters of its own still has its contrast. A term that is not linear in the pair's
+    real variables adds only to ‖·‖².
     """
     plan = _plan(structure)
     potentials, count = structure.at(theta.astype(float, copy=False)), len(plan.pairs)
@@ -68,7 +69,7 @@ def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray,
             tables = np.add.reduceat(tables[order], first)
         squares[edge] += np.einsum("eab,eab->e", tables, tables)
         contrasts[edge] += prod(shape) * tables[:, -1, -1]
-    strength = np.where(plan.contrast & np.isfinite(squares), contrasts, np.sqrt(squares))
+    strength = np.where(plan.contrast & np.isfinite(squares) & (contrasts != 0), contrasts, np.sqrt(squares))
     lone = (plan.lone >= 0) & (squares > 0)
     strength[lone] = theta[plan.lone[lone]]
     return plan.pairs, strength
@@ -110,13 +111,15 @@ def _planned(structure: Structure) -> _Plan:
     links = [_Link(block, at, cliques, np.searchsorted(keys, own)) for block, at, cliques, own in found]
     low, high = np.full(len(keys), _NONE), np.full(len(keys), -1)
     contrast = np.append(layout.levels, np.full(layout.reals, 2))[pairs].max(1, initial=0) == 2
+    own = np.zeros(len(keys), bool)
     ranges = {block: _parameter_range(block, structure.size) for block in {link.block for link in links}}
     for link in links:
         which = link.block.which[link.cliques]
         np.minimum.at(low, link.edge, ranges[link.block][0][which])
         np.maximum.at(high, link.edge, ranges[link.block][1][which])
-        contrast[link.edge] &= not _is_wider(link.block)
-    return _Plan(pairs, links, np.where(low == high, high, -1), contrast & (high >= 0))
+        contrast[link.edge] &= _is_linear(link.block, link.places)
+        own[link.edge[ranges[link.block][1][which] >= 0]] |= not _is_wider(link.block)
+    return _Plan(pairs, links, np.where(low == high, high, -1), contrast & own)
 
 
 def _parameter_range(block: Tables, size: int) -> tuple[np.ndarray, np.ndarray]:

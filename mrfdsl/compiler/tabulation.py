@@ -183,7 +183,8 @@ class Occurrences:
         leaves = [leaf for found in (*shielded, self.leaves(term.parameter)) for leaf in found]
         examples, row = intern(leaves, count)
         with ground.binding.placed(term.node):
-            check_count(float(len(examples) * prod(shape)), "cells in these tables", 48)
+            remedy = "A potential has a cell for each joint state of its variables, so give each clique fewer"
+            check_count(float(len(examples) * prod(shape)), "cells in these tables", 48, remedy)
         grid = dict(zip(variables, np.indices((*shape, 1), sparse=True), strict=False))
         distinct = self.take(examples)
         levels = {ref: grid.get(int(self.members[ref][0]), np.array(0)) for ref in self.discrete}

@@ -250,7 +250,8 @@ def _check(block: Block, matrix: Any, layout: Layout, vocabulary: Vocabulary, ta
     if slot.role != "var" and len((gaps := counting(MISSING))[0]):
         raise DataError(
             f"{layout.place(block, gaps[0][0], gaps[1][0])}: the {slot.role} '{slot.name}' is missing. "
-            "Fill it in, or leave out such rows with --drop-incomplete."
+            "Fill it in, or leave out such rows with --drop-incomplete. If that cell is a word, list what does stand "
+            "for a missing one in --missing."
         )
     rows, columns = counting(UNSEEN)
     if not len(rows):

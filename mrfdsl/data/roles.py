@@ -20,7 +20,7 @@ def organised(table: Table, request: Request) -> Table:
     roles = {option: _columns(table, request, option) for option in ("weights", "group", "index")}
     chosen, dropped = _columns(table, request, "columns"), _columns(table, request, "drop")
     if request.schema.rows:
-        if not roles["group"] and table.groups is None and request.vocabulary:
+        if not roles["group"] and table.groups is None and not request.is_known(EXAMPLE_COLUMN):
             roles["group"] = list(match([EXAMPLE_COLUMN], table.names).values())
         table = _grouped(table, roles["group"], roles["index"])
     elif roles["group"] or roles["index"]:

@@ -9,6 +9,7 @@ import numpy as np
 from mrfdsl.data.cells import NUMBER, cells_of, label_of
 from mrfdsl.errors import Error
 from mrfdsl.resources import spans
+from mrfdsl.text import table
 
 # Apostrophes already in front count as part of the formula, so that escaping can always be undone.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -18,6 +19,14 @@ _CELLS_AT_ONCE = 1 << 21
 
 class Columns(dict[str, np.ndarray]):
     """Arrays of one length, by column name."""
+
+    def as_text(self, most: int = 30) -> str:
+        rows = zip(*(np.asarray(column)[:most].tolist() for column in self.values()), strict=True)
+        rest = max(map(len, self.values()), default=0) - most
+        return table(rows, list(map(str, self))) + (f"\n… and {rest:,} more rows" if rest > 0 else "")
+
+    def __repr__(self) -> str:
+        return self.as_text()
 
     def to_frame(self) -> Any:
         try:

@@ -25,11 +25,11 @@ def label_array(labels: Iterable[Label]) -> np.ndarray:
     return np.array(items, np.int64 if kinds <= {int} else float if kinds == {float} else object)
 
 
-def check_count(count: float, what: str, size: int) -> None:
+def check_count(count: float, what: str, size: int, remedy: str = "Make the model smaller") -> None:
     """Refuse `count` things of `size` bytes each, if they are past the limit or the memory budget."""
     if count > MOST_ELEMENTS:
-        raise LimitError(f"There would be {count:.3g} {what}, and the limit is {MOST_ELEMENTS:,}.")
-    require_memory(count * size, f"{int(count):,} {what}", "Make the model smaller")
+        raise LimitError(f"There would be {count:.3g} {what}, and the limit is {MOST_ELEMENTS:,}. {remedy}.")
+    require_memory(count * size, f"{int(count):,} {what}", remedy)
 
 
 def ragged_range(sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

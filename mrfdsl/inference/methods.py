@@ -62,7 +62,7 @@ def draw(potentials: Potentials, given: State, lanes: int, method: Method) -> Dr
     if method.name == "auto" and method.sweeps:
         method = replace(method, name="approximate")
     if exact := _exact(_batch(potentials, given), method, potentials):
-        return _checked(potentials, Draws(exact.sample(potentials, given, lanes, method.key), _name(exact)))
+        return _checked(potentials, Draws(exact.sample(potentials, given, lanes, method.key / "exact"), _name(exact)))
     if method.name not in (*SAMPLERS, *_CHOOSING):
         raise OptionError(
             f"The method '{method.name}' gives probabilities, not samples. "

@@ -49,6 +49,19 @@ class Curvature:
         rows = effects * self.scale
         return ((rows @ span) ** 2).sum(1) > _INVOLVED**2 * (rows * rows).sum(1)
 
+    def diverging(self, effects: sparse.csr_array) -> np.ndarray:
+        """Which `effects` are unbounded. Where redundancy leaves a choice, as few as can be: the least in sum."""
+        moved = self.moves(effects, self.unbounded)
+        if not (moved & self.moves(effects, self.redundant)).any():
+            return moved
+        from scipy.optimize import linprog
+
+        rows = effects * (1 / np.sqrt((effects * effects) @ self.scale**2))[:, None]
+        change = rows @ (self.unbounded @ (1 + Key(0).generator().random(self.unbounded.shape[1])))
+        change, slack = change / np.abs(change).max(), rows @ self.redundant
+        dual = linprog(-change, A_eq=slack.T, b_eq=np.zeros(slack.shape[1]), bounds=(-1, 1))
+        return moved & (np.abs(change + slack @ dual.eqlin.marginals) > _INVOLVED)
+
 
 @dataclass(frozen=True, eq=False)
 class Optimum:

@@ -16,7 +16,7 @@ from mrfdsl.inference.engine import Engine, Want
 from mrfdsl.inference.exact import QUERY_BUDGET, Exact, exact_engine
 from mrfdsl.inference.gaussian import ImproperError
 from mrfdsl.inference.keys import Key
-from mrfdsl.inference.methods import Method, engine
+from mrfdsl.inference.methods import Method, draw, engine
 from mrfdsl.inference.propriety import require_proper
 from mrfdsl.inference.summation import Summation
 from mrfdsl.learners.centring import centred
@@ -26,6 +26,7 @@ from mrfdsl.learners.sums import Loss, over, over_lanes
 from mrfdsl.resources import parallel_map, spread
 
 _EXPLORED, _MOST_EXPLORED = 1e-4, 300  # the tolerance and the iterations of a restart
+_WARMING, _STAND_INS = 30, 2000
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,18 @@ class MomentMatching(Deterministic):
         begin = self.begin(problem, start)
         for structure in {batch.structure for batch in problem.batches}:
             require_proper(structure.at(begin.theta))
+        if problem.statistics is not None and self.engine == "exact" and self.max_iter > _WARMING:
+            return self._from_moments(problem, begin)
         return self.descend(problem, self.loss(problem), begin)
+
+    def _from_moments(self, problem: Problem, start: Step) -> Iterator[Step]:
+        """Good steps are scaled by examples, and moments have none. So draws from a rough fit stand in for them."""
+        loss, blank = self.loss(problem), problem.batches[0]
+        *_, rough = replace(self, max_iter=_WARMING).descend(problem, loss, start)
+        potentials = blank.structure.at(rough.theta.astype(float))
+        drawn = draw(potentials, blank.state, _STAND_INS, Method("exact", problem.key / "stand-ins")).state
+        batch = Batch(blank.structure, drawn, np.full((1, _STAND_INS), problem.total / _STAND_INS))
+        return replace(self, max_iter=self.max_iter - _WARMING).descend(replace(problem, batches=(batch,)), loss, rough)
 
     def _explore(self, start: Step, problem: Problem) -> Step:
         """Far enough from a random start to tell which optimum it leads to."""

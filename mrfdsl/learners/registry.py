@@ -77,7 +77,9 @@ def create(name: str, options: Mapping[str, Any], others: Sequence[str] = ()) ->
 
 def checked(learner: Any) -> Learner:
     if not isinstance(learner, Learner) or isinstance(learner, type):
-        raise OptionError("A learner is a name, or an object with a `name` and a `steps` method, such as PCD(k=5).")
+        raise OptionError(
+            "A learner is a name, or an object with a `name` and a `steps` method, such as PCD(k=5); not a class."
+        )
     if type(learner) in _BUILT_IN.values():
         hints = get_type_hints(type(learner))
         for key in options_of(learner):

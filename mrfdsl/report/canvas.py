@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mrfdsl.report.summary import printable
+from mrfdsl.text import printable
 
 FORMATS = ("png", "svg", "pdf", "jpg", "eps")
 BLUE, RED, GREY = "#2166ac", "#c23b30", "#555555"

@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 
 from mrfdsl.report.canvas import encoded
 from mrfdsl.report.mathml import terms
-from mrfdsl.report.summary import number, printable
+from mrfdsl.text import number, printable
 
 
 @dataclass

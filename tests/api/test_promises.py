@@ -102,3 +102,45 @@ def test_text_stays_text(text, tmp_path):
     assert not any(cell.startswith("=") for row in csv.reader(io.StringIO(stream.getvalue())) for cell in row)
     (tmp_path / "drawn.csv").write_text(stream.getvalue())
     assert model.fit(tmp_path / "drawn.csv").examples == 40
+
+
+def test_samples_with_inputs_read_back_and_keep_unseen_words():
+    model = mrfdsl.parse(
+        "set T = rows\nvar tag[T]: bit\ninput word[T]: levels\nclique (word[t], tag[t]) for t in T with shared, l2(1)"
+    )
+    fit = model.fit([{"word": ["a", "b"], "tag": [0, 1]}, {"word": ["b"], "tag": [1]}])
+    drawn = fit.sample(3, data=[{"word": ["a", "new"]}, {"word": ["b"]}], seed=0)
+    assert drawn.tabulate()["word"].tolist() == ["a", "new", "b"] * 3
+    assert model.fit(drawn).examples == 6
+
+
+def test_samples_keep_their_columns_and_answers_print_well():
+    model = mrfdsl.parse("set C = columns\nvar x[C]: bit\nclique (x[i], x[j]) for i, j in pairs(C) with l2(1)")
+    fit = model.fit({"sleep": [0, 1, 1], "mood": [0, 1, 0]})
+    assert model.fit(fit.sample(9, seed=0)).family.variables == ["x[sleep]", "x[mood]"]
+    assert fit.marginals()["mood"] == fit.marginals()["x[mood]"]
+    assert repr(fit.edges()).split()[:5] == ["a", "b", "strength", "x[sleep]", "x[mood]"]
+    assert repr(fit.sample(9, seed=0)).endswith("seed 0: x (9, 2)>")
+
+
+def test_a_seed_shares_no_draws_with_numpy():
+    """Independent draws would fail this once in 10⁹."""
+    coins = mrfdsl.parse("var x[8]: bit\nclique (x[i], x[i + 1]) for i in 8").sample(500, seed=0)["x"]
+    assert abs(np.corrcoef(coins.ravel(), np.random.default_rng(0).random(4000))[0, 1]) < 0.1
+
+
+def test_counts_that_never_occur_are_all_that_is_unbounded():
+    model = mrfdsl.parse(f"""
+        var s[{8}]: bit
+        param h[8], J[pairs(8)], V[0..8]
+        clique (s[i]) for i in 8: h[i] * s[i]
+        clique (s[i], s[j]) for i, j in pairs(8): J[i, j] * s[i] * s[j]
+        clique (s): V[sum(s[i] for i in 8)]
+    """)
+    spikes = np.random.default_rng(0).random((4000, 8)) < 0.2
+    spikes = spikes[spikes.sum(1) < 7]
+    fit = model.fit(spikes)
+    assert fit.unbounded == ["V[7]", "V[8]"]
+    again = model.fit(statistics=fit.family.statistics(spikes), n=len(spikes))
+    assert (again.converged, again.objective) == (True, pytest.approx(fit.objective))
+    assert model.binding.program.source.name == __file__
