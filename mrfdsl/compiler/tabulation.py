@@ -190,7 +190,8 @@ class Occurrences:
         levels = {ref: grid.get(int(self.members[ref][0]), np.array(0)) for ref in self.discrete}
         values, frame = distinct.feature(distinct.at(levels))
         scale = self.scale if self.scale.ndim else None
-        values = values if self.scale.ndim else values * self.scale
+        with np.errstate(all="ignore"):
+            values = values if self.scale.ndim else values * self.scale
         self._check_finite(values, self.scale)
         columns = {int(self.members[ref][0]): self.members[ref] for ref in self.discrete}
         scopes = np.column_stack([columns[variable] for variable in variables] or [np.empty((count, 0), np.int32)])

@@ -145,7 +145,8 @@ class Sweeper:
                 pieces.append(
                     (turned[:, 1] - turned[:, 0] if levels == 2 else turned - turned.max(1, keepdims=True)).ravel()
                 )
-        return np.concatenate(pieces, dtype=np.float32)
+        with np.errstate(over="ignore"):  # a fit that diverges says so itself
+            return np.concatenate(pieces, dtype=np.float32)
 
     def run(
         self,

@@ -102,6 +102,7 @@ def test_an_interrupted_path_resumes(monkeypatch, tmp_path, after):
             signal.raise_signal(signal.SIGINT)
         return score(*arguments)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background starts by ignoring it
     monkeypatch.setattr(EBIC, "__call__", interrupting)
     with pytest.raises(mrfdsl.Interrupted):
         model.fit(x, seed=0, checkpoint=tmp_path / "a.fit")
