@@ -35,11 +35,41 @@ def protein():
         float(s) for s, value in re.findall(r"([\d.]+) s  objective ([\d.]+)", lines) if float(value) <= PLMC_OBJECTIVE
     )
     report("DHFR", ours, "a hand-written Potts program", passed, remark)
+    report("DHFR", ours, "plmc", _plmc(path, "-f", "DYR_ECOLI")[0], remark)
+
+
+def _plmc(path, *options):
+    """Its seconds for 100 iterations, and the objective that it last prints."""
     if "PLMC" not in os.environ:
         raise Unavailable("the variable PLMC does not name a plmc program")
-    options = ["-le", "16", "-lh", "0.01", "-m", "100", "-f", "DYR_ECOLI", "-t", "0.2", "-c", os.devnull]
-    theirs, _ = timed(lambda: subprocess.run([os.environ["PLMC"], *options, path], check=True, capture_output=True))
-    report("DHFR", ours, "plmc", theirs, remark)
+    command = [
+        os.environ["PLMC"],
+        "-le",
+        "16",
+        "-lh",
+        "0.01",
+        "-m",
+        "100",
+        "-t",
+        "0.2",
+        "-c",
+        os.devnull,
+        *options,
+        path,
+    ]
+    seconds, done = timed(lambda: subprocess.run(command, check=True, capture_output=True, text=True))
+    return seconds, float(re.findall(r"^\d+\t\S+\t\S+\t(\S+)", done.stderr, re.MULTILINE)[-1])
+
+
+@benchmark
+def other_protein():
+    """A family that nothing was tuned on."""
+    with tempfile.TemporaryDirectory() as folder:
+        lines, path = shared("data/protein/1atzA.aln").read_text().split(), Path(folder, "family.fasta")
+        path.write_text("".join(f">{k}\n{line}\n" for k, line in enumerate(lines)))
+        theirs, objective = _plmc(path)
+        ours, remark = _until(objective, lambda max_iter: model("protein").fit(path, max_iter=max_iter, reweight=0.8))
+    report("1atzA", ours, "plmc", theirs, remark)
 
 
 @benchmark
@@ -54,6 +84,32 @@ def rbm():
         ours, _ = timed(lambda: machine.fit(data, "pcd", **options), 2)  # noqa: B023
         theirs, _ = timed(lambda: BernoulliRBM(500, batch_size=size, n_iter=1, learning_rate=0.05).fit(floats), 2)  # noqa: B023
         report(f"One PCD-1 epoch, batches of {size}", ours, "scikit-learn", theirs)
+
+
+@benchmark
+def rbm_likelihood():
+    """The peer's best held-out likelihood after ten epochs at two rates, and the shortest default fit to reach it."""
+    from sklearn.neural_network import BernoulliRBM
+
+    data, machine = np.load(shared("data/mnist/train.npz"))["v"], model("rbm")
+    train, held = data[:55_000], data[55_000:]
+    rough, peers = machine.fit(train, max_iter=3), []
+
+    def score(fit):
+        return fit.score(held, steps=2000)["log_likelihood"]
+
+    for rate in (0.01, 0.05):
+        peer = BernoulliRBM(500, batch_size=100, n_iter=10, learning_rate=rate, random_state=0)
+        seconds, _ = timed(lambda: peer.fit(train.astype(np.float32)))  # noqa: B023
+        peers.append(
+            (score(rough.at(W=peer.components_.T, a=peer.intercept_visible_, b=peer.intercept_hidden_)), seconds)
+        )
+    best, theirs = max(peers)
+    for updates in (100, 150, 225, 350, 500, 750, 1100, 1700, 2500, 4000):
+        ours, fit = timed(lambda: machine.fit(train, max_iter=updates, seed=0))  # noqa: B023
+        if (found := score(fit)) >= best:
+            break
+    report("An RBM's likelihood", ours, "scikit-learn", theirs, f"{found:.1f} in {updates} updates, against {best:.1f}")
 
 
 def _chunking_sentences(path):
@@ -142,12 +198,11 @@ def handwriting():
 
 @benchmark
 def sparse_path():
-    data = shared("data/twenty/plants.train.data.gz")
-    ours, chosen, best = ising_path.ours(data)
-    report(
-        "l1(auto) on plants",
-        ours,
-        "glmnet by node",
-        ising_path.peer(data),
-        f"EBIC {chosen:.1f}; best of 100 values {best:.1f}",
-    )
+    """Nothing was tuned on the second."""
+    for name, whole_path in (("plants.train.data.gz", True), ("jester.train.data.gz", False)):
+        data = shared(f"data/twenty/{name}")
+        ours, x, fit = ising_path.ours(data)
+        remark = f"EBIC {ising_path.ebic(x, fit):.1f}"
+        if whole_path:
+            remark += f"; best of 100 values {ising_path.full_path(x, fit.path['strength'][0]).min():.1f}"
+        report(f"l1(auto) on {name}", ours, "glmnet by node", ising_path.peer(data), remark)

@@ -1,7 +1,6 @@
-"""The whole l1(auto) fit of an Ising model against one glmnet path per node. Give it a 0/1 file."""
+"""The whole l1(auto) fit of an Ising model against one glmnet path per node."""
 
 import subprocess
-import sys
 import time
 
 import numpy as np
@@ -42,23 +41,15 @@ def full_path(x, top):
 
 
 def ours(path):
-    """Seconds in a warm process, the EBIC of the choice, and the best EBIC on the full path."""
+    """Seconds in a warm process, the data and the fit."""
     x, model = np.loadtxt(path, delimiter=",", dtype=np.int8), mrfdsl.parse(MODEL.format("auto"))
     model.fit(x[::7], "pseudolikelihood", seed=0)
     began = time.perf_counter()
     fit = model.fit(x, "pseudolikelihood", seed=0)
-    seconds = time.perf_counter() - began
-    return seconds, ebic(x, fit), full_path(x, fit.path["strength"][0]).min()
+    return time.perf_counter() - began, x, fit
 
 
 def peer(path):
     """Seconds in glmnet, without starting R or reading the file."""
     done = subprocess.run(["Rscript", "-e", GLMNET, str(path)], capture_output=True, text=True, check=True)
     return float(done.stdout)
-
-
-if __name__ == "__main__":
-    seconds, chosen, best = ours(sys.argv[1])
-    theirs = peer(sys.argv[1])
-    print(f"mrfdsl {seconds:.2f} s, glmnet {theirs:.2f} s: {theirs / seconds:.1f} times as fast")
-    print(f"EBIC {chosen:.1f}, and at best {best:.1f} on the full path")

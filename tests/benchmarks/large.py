@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,7 @@ def workers():
     """The seconds of one iteration, as the difference between a longer fit and a shorter one."""
     from distributed import Client, LocalCluster
 
+    warnings.filterwarnings("ignore", "Sending large graph")
     data, seconds = _correlated(150_000, 300, 0).T, {}
     for count in (1, 2):
         with (
