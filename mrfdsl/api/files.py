@@ -3,6 +3,7 @@
 import glob
 import os
 import secrets
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,17 +43,18 @@ def discard(path: Path) -> None:
 def replacing(path: Path, mode: str = "wb") -> Iterator[IO[Any]]:
     """A stream whose content takes the place of `path` once it is complete."""
     target = Path(os.path.realpath(path))
-    device = target.exists() and not target.is_file()
-    draft = target if device else target.with_name(f".{target.name}.{secrets.token_hex(4)}.tmp")
+    device = path.exists() and not path.is_file()  # which cannot be renamed onto, and may not seek
+    draft = Path(tempfile.gettempdir() if device else target.parent, f".{target.name}.{secrets.token_hex(4)}.tmp")
     try:
         with open(draft, mode, encoding=None if "b" in mode else "utf-8") as stream:
             yield stream
             stream.flush()
-            if not device:
-                os.fsync(stream.fileno())
-        os.replace(draft, target)
+            os.fsync(stream.fileno())
+        if device:
+            path.write_bytes(draft.read_bytes())
+        else:
+            os.replace(draft, target)
     except OSError as error:
         raise DataError(f"Cannot write {path}: {error.strerror}. Make room, or choose another place.") from None
     finally:
-        if not device:
-            draft.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)

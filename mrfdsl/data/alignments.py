@@ -12,7 +12,7 @@ from mrfdsl.data.names import counted, quoted
 from mrfdsl.data.records import Places, Table, table_of
 from mrfdsl.data.request import Request
 from mrfdsl.errors import DataError, OptionError, listing, suggestion
-from mrfdsl.kernels.jit import kernel
+from mrfdsl.kernels.agreement import count_neighbours
 from mrfdsl.resources import parallel_map, spans
 
 _TILE = 512
@@ -108,7 +108,7 @@ def _without_foreign_letters(
 def neighbour_counts(by_site: np.ndarray, share: float) -> np.ndarray:
     """For each sequence, how many agree with it on at least `share` of the sites, itself included."""
     sites, count = by_site.shape
-    least, loop = math.ceil(share * sites - 1e-9), _count_neighbours(sites * count * count / 2)
+    least, loop = math.ceil(share * sites - 1e-9), count_neighbours(sites * count * count / 2)
     by_site = np.ascontiguousarray(by_site)
 
     def tile(span: slice) -> np.ndarray:
@@ -118,25 +118,3 @@ def neighbour_counts(by_site: np.ndarray, share: float) -> np.ndarray:
         return counts
 
     return sum(parallel_map(tile, spans(count, _TILE)[::-1]), np.zeros(count))
-
-
-@kernel
-def _count_neighbours(
-    by_site: np.ndarray, tile: np.ndarray, start: int, least: int, agreed: np.ndarray, counts: np.ndarray
-) -> None:
-    """Compare a tile of sequences with itself and with all before it, a sequence to each vector lane."""
-    lanes = tile.shape[1]
-    own = counts[start : start + lanes]
-    for sequence in range(start + lanes):
-        agreed[:] = 0
-        for site in range(tile.shape[0]):
-            letter, row = by_site[site, sequence], tile[site]
-            for lane in range(lanes):
-                agreed[lane] += row[lane] == letter
-        near = 0
-        for lane in range(lanes):
-            hit = 1 if agreed[lane] >= least else 0
-            own[lane] += hit
-            near += hit
-        if sequence < start:
-            counts[sequence] += near

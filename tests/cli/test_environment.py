@@ -96,6 +96,17 @@ def test_a_full_disk_leaves_the_earlier_file(tmp_path, monkeypatch):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
+def test_a_fit_can_go_to_a_device(tmp_path):
+    fit = mrfdsl.parse(ISING).fit(DATA, max_iter=1)
+    fit.save(os.devnull)
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor(1) as pool:
+        content = pool.submit(pipe.read_bytes)
+        fit.save(pipe)
+        (tmp_path / "a.fit").write_bytes(content.result())
+    assert (mrfdsl.load(tmp_path / "a.fit").theta == fit.theta).all()
+
+
 def test_a_closed_pipe_and_a_full_output(tmp_path):
     (tmp_path / "m.mrf").write_text("var a: bit")
     command = [*COMMAND, "sample", tmp_path / "m.mrf", "-n", "200000", "--quiet"]
