@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import re
 import zipfile
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -137,9 +138,9 @@ def _placed(text: str) -> Source:
     import linecache
 
     caller = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
-    name = caller.f_code.co_filename if caller else ""
+    name = caller.f_code.co_filename if caller and "\n" in text else ""
     lines = [(k, line.strip()) for k, line in enumerate(text.split("\n", _MATCHED)[:_MATCHED]) if line.strip()]
-    script = linecache.getlines(name) if "\n" in text else []
+    script = [{piece.strip() for piece in re.split("\"{3}|'{3}", own)} for own in linecache.getlines(name)]
     starts = Counter(at - k for at, own in enumerate(script, 1) for k, line in lines if line in own)
     start, count = max(starts.items(), key=lambda found: found[1], default=(0, 0))
     return Source(text, name, start) if 2 * count > len(lines) and start > 0 else Source(text)
