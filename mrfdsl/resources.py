@@ -139,8 +139,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     Cut work into items by its size alone, never by the thread count, so that results do not
     depend on the latter. A call from inside `function` runs in place.
     """
-    items, threads = list(items), thread_count()
-    if threads < 2 or len(items) < 2:
+    if len(items := list(items)) < 2 or (threads := thread_count()) < 2:
         return [function(item) for item in items]
     pending = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
@@ -176,4 +175,6 @@ def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Re
 
 def spans(total: int, size: int) -> list[slice]:
     """Consecutive slices of at most `size` that cover `range(total)`."""
+    if 0 < total <= size:
+        return [slice(0, total)]
     return [slice(start, min(start + size, total)) for start in range(0, total, size)]

@@ -57,6 +57,15 @@ class Sparse:
         learned = np.bincount(self.entries.coords[0] % self.shape[1], minlength=self.shape[1]) > 0
         return learned if self.fixed is None else learned | self.fixed.any(0)
 
+    @cached_property
+    def _plain(self) -> slice | None:
+        """Where θ lies in the flat weights, if A only copies it to evenly spaced cells, as for biases and tables."""
+        (cells, indices), count = self.entries.coords, self.entries.shape[1]
+        if len(cells) != count or count < 2 or (self.entries.data != 1).any() or (indices != np.arange(count)).any():
+            return None
+        step = int(cells[1] - cells[0])
+        return slice(int(cells[0]), int(cells[-1]) + 1, step) if step > 0 and (np.diff(cells) == step).all() else None
+
     def _both_ways(self, dtype: np.dtype) -> tuple[sparse.coo_array, sparse.coo_array]:
         def convert() -> tuple[sparse.coo_array, sparse.coo_array]:
             gains = self.entries.data.astype(dtype, copy=False)
@@ -66,16 +75,20 @@ class Sparse:
         return self.derived(dtype, convert)
 
     def apply(self, theta: np.ndarray) -> np.ndarray:
-        if not len(self.entries.data):
-            weights = np.zeros(self.shape, theta.dtype)
-        else:
+        if len(self.entries.data) and not self._plain:
             weights = (self._both_ways(theta.dtype)[0] @ theta[self.window]).reshape(self.shape)
+        else:
+            weights = np.zeros(self.shape, theta.dtype)
+        if self._plain:
+            weights.ravel()[self._plain] = theta[self.window]
         if self.fixed is not None:
             weights += self.fixed
         return weights
 
     def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
-        if len(self.entries.data):
+        if self._plain:
+            gradient[self.window] += weights.ravel()[self._plain]
+        elif len(self.entries.data):
             gradient[self.window] += self._both_ways(weights.dtype)[1] @ weights.ravel()
 
     def matrix(self, size: int) -> sparse.csr_array:
