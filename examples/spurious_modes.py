@@ -4,6 +4,7 @@ The data are 16 cells that fire rarely, and in small bursts. The model is small 
 """
 
 from itertools import product
+from pathlib import Path
 
 import numpy as np
 
@@ -13,12 +14,7 @@ rng = np.random.default_rng(0)
 bursts = rng.random((5000, 1)) < 0.05
 spikes = rng.random((5000, 16)) < np.where(bursts, 0.2, 0.01)
 
-model = mrfdsl.parse("""
-    var x[16]: bit
-    param h, J
-    clique (x[i]) for i in 16: h * x[i]
-    clique (x[i], x[j]) for i, j in pairs(16): J * x[i] * x[j]
-""")
+model = mrfdsl.load(Path(__file__).with_suffix(".mrf"))
 states = np.array(list(product((0, 1), repeat=16)))
 far = states[states.sum(1) > spikes.sum(1).max()]
 

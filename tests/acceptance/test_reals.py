@@ -6,6 +6,7 @@ The double well's values have standard errors of up to 0.016, so other seeds wou
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,16 +17,7 @@ pd = pytest.importorskip("pandas")
 
 FULL = "set S = columns\nvar x[S]: real\nclique (x[i]) for i in S\nclique (x[i], x[j]) for i, j in pairs(S)"
 CENSUS = "age,workclass,fnlwgt,education,years,marital,occupation,relationship,race,sex,gain,loss,hours,country,income"
-GRID = """
-const N = 300
-var x[N, N]: real
-param level = 0.2
-param own = 0.1
-param link = 1
-clique (x[i, j]) for i in N, j in N: level * x[i, j] - own * x[i, j]^2
-clique (x[i, j], x[i + 1, j]) for i in N, j in N: -link * (x[i, j] - x[i + 1, j])^2
-clique (x[i, j], x[i, j + 1]) for i in N, j in N: -link * (x[i, j] - x[i, j + 1])^2
-"""
+GRID = Path(__file__).parents[1] / "fixtures" / "gaussian_grid.mrf"
 
 
 def test_the_deviance_of_the_exam_marks_in_any_units(shared, tmp_path):
@@ -81,8 +73,8 @@ def test_nltcs_scores_near_the_exact_fit(shared, learner):
 
 def test_a_large_grid_needs_no_dense_matrix():
     """One dense matrix of this size would take 65 GB."""
-    drawn = mrfdsl.parse(GRID).at().sample(4, seed=0, max_memory="1GB")
-    fit = mrfdsl.parse(GRID, level=0, own=0, link=0).fit({"x": drawn["x"]}, max_memory="1GB")
+    drawn = mrfdsl.load(GRID).at().sample(4, seed=0, max_memory="1GB")
+    fit = mrfdsl.load(GRID, level=0, own=0, link=0).fit({"x": drawn["x"]}, max_memory="1GB")
     level, own, link = fit.theta  # the first two are far better known in their ratio than apart
     assert drawn.exact and (level / own, link) == pytest.approx((2, 1), rel=0.02) and 0.05 < own < 0.2
     hidden = np.random.default_rng(0).random((300, 300)) < 0.5

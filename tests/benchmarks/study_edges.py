@@ -1,6 +1,6 @@
 """The edge F1 of l1(auto) and of IsingFit's method, on simulated sparse Ising models. Needs R with glmnet.
 
-Its arguments are the repeats and a seed. The threshold that prunes weak edges was chosen on the data of seed 0.
+Its arguments are the repeats and a seed. The threshold that prunes weak edges was chosen on other data sets.
 """
 
 import itertools
