@@ -58,10 +58,10 @@ def peer(name, *arguments, timeout=None):
 
 
 def process(*command):
-    """The seconds and the peak megabytes of a whole process."""
+    """The seconds and the peak megabytes of a whole process, which may stop short of converging."""
     probe = (
         "import resource, subprocess, sys, time; start = time.perf_counter();"
-        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
+        "assert subprocess.run(sys.argv[1:], capture_output=True).returncode in (0, 3);"
         "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000)"
     )
     done = subprocess.run([sys.executable, "-c", probe, *map(str, command)], capture_output=True, text=True)

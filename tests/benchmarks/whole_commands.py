@@ -41,11 +41,11 @@ def gaussian_grid():
 
 @benchmark
 def scaling():
-    """The same iterations on ten times the rows. Copies are altered a little, so that they do not merge."""
+    """Ten iterations on ten times the rows. Copies of sequences are altered a little, so that they do not merge."""
     jobs = [
         ("ising", "twenty/nltcs.train.data", ["--learner", "pseudolikelihood"]),
-        ("protein", "protein/DHFR.a2m", ["--focus", "DYR_ECOLI", "--reweight", "0.8", "--opt", "tol=0.05"]),
-        ("chunker", "conll2000/train.txt.gz", ["--format", "conll", "--names", "word,pos,chunk", "--opt", "tol=0.03"]),
+        ("protein", "protein/DHFR.a2m", ["--focus", "DYR_ECOLI", "--reweight", "0.8"]),
+        ("chunker", "conll2000/train.txt.gz", ["--format", "conll", "--names", "word,pos,chunk"]),
     ]
     for name, file, options in jobs:
         source = shared(f"data/{file}")
@@ -58,7 +58,7 @@ def scaling():
             larger = Path(folder, source.name.removesuffix(".gz"))
             larger.write_text(header + "".join(copies) if name == "protein" else text * 10)
             one, ten = (
-                command("fit", shared(f"models/{name}.mrf"), data, *options, "-o", os.devnull)
+                command("fit", shared(f"models/{name}.mrf"), data, *options, "--opt", "max_iter=10", "-o", os.devnull)
                 for data in (source, larger)
             )
         print(

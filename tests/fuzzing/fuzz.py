@@ -12,7 +12,12 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["mrfdsl"], exclude=["mrfdsl.kernels"]):
+# Numba cannot compile instrumented code, so these come first.
+import mrfdsl.kernels.agreement
+import mrfdsl.kernels.packing
+import mrfdsl.kernels.tables
+
+with atheris.instrument_imports(include=["mrfdsl"]):
     import mrfdsl.api
     import mrfdsl.data.uai
 
