@@ -1,5 +1,7 @@
 """What all commands share: their common options, their output, and how they end."""
 
+import atexit
+import gc
 import inspect
 import json
 import math
@@ -175,6 +177,8 @@ def _(version: Annotated[bool, typer.Option("--version", callback=_version, help
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # imports make many objects and next to no garbage
+    atexit.register(gc.freeze)  # nor need the collector go through them all again at the end
     try:
         try:
             app(prog_name="mrfdsl")

@@ -203,7 +203,7 @@ class Occurrences:
 
         varies = any(map(ground.binding.varies, [*self.factors, *([term.parameter] if term.parameter else [])]))
         name = self.parameter.name if self.parameter else None
-        part = ground.part_of[self.frame.example]
+        part = ground.part_of.take(self.frame.example)
         return Piece(
             scopes, shape, part, self._gain(), row, scale, varies, by_row(values), name, by_row(distinct.key(frame))
         )

@@ -66,7 +66,7 @@ class Coder:
             return self._exact[label]
         if label is None or (label in self.missing and not verbatim):
             return MISSING
-        return self._loose.get(fold(value if isinstance(value, bool) else label), UNSEEN)
+        return self._loose.get(fold(value if isinstance(value, bool) else label), UNSEEN) if self._loose else UNSEEN
 
     def codes(self, cells: Cells) -> np.ndarray:
         values, positions = cells.distinct()

@@ -207,9 +207,9 @@ class Binding:
         if observations is None:
             return self._missing(ref.name, ref)
         element, values = frame.element(ref, array.axes), observations.values[ref.name]
-        flat = self.first_cells(ref.name)[frame.example] + np.maximum(element, 0)
+        flat = self.first_cells(ref.name).take(frame.example) + np.maximum(element, 0)
         found = (
-            values[flat]
+            values.take(flat)
             if isinstance(values, np.ndarray)
             else values[np.divmod(flat.ravel(), values.shape[1])].reshape(flat.shape)
         )

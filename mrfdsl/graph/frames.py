@@ -68,13 +68,15 @@ class Frame:
     indices: Mapping[str, Value] = field(default_factory=dict)
     variables: Mapping[Ref, Value] = field(default_factory=dict)
     active: np.ndarray | bool = True  # an index out of range is a mistake only here
+    elements: Mapping[Ref, np.ndarray] = field(default_factory=dict)  # what `element` has found already, by row
 
     def __len__(self) -> int:
         return len(self.example)
 
     def take(self, rows: np.ndarray) -> Frame:
         indices = {name: value[rows] for name, value in self.indices.items()}
-        return Frame(self.binding, self.example.take(rows), indices)
+        elements = {ref: element.take(rows) for ref, element in self.elements.items()}
+        return Frame(self.binding, self.example.take(rows), indices, elements=elements)
 
     def where(self, condition: Expr | None) -> Frame:
         return self if condition is None else self.take(np.flatnonzero(self.column(condition)))
@@ -99,7 +101,7 @@ class Frame:
             chosen = members.members[position if members.starts is None else members.starts[owner[parent]] + position]
             frame, origin = frame.take(parent), origin[parent]
             values = {name: Labels(members.alphabets[k], chosen[:, k]) for k, name in enumerate(loop.names)}
-            frame = replace(frame, indices={**frame.indices, **values})
+            frame = replace(frame, indices={**frame.indices, **values}, elements={})
         return frame, origin
 
     def set(self, expression: SetExpr) -> tuple[Set, np.ndarray]:
@@ -144,6 +146,8 @@ class Frame:
 
     def element(self, ref: Ref, axes: Sequence[Set], forgive: Callable[[Expr], bool] = lambda _: False) -> np.ndarray:
         """The number of the element that `ref` names, within its example, or ABSENT."""
+        if ref in self.elements:
+            return self.elements[ref]
         number, *positions = self.positions(ref, axes, forgive) or [np.array(0)]
         lowest = number
         for axis, position in zip(axes[1:], positions, strict=True):

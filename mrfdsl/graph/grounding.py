@@ -134,7 +134,7 @@ class Ground:
 
     def _first(self, placed: Placed, frame: Frame) -> np.ndarray:
         return (
-            placed.starts[self.part_of[frame.example]]
+            placed.starts.take(self.part_of).take(frame.example)
             if len(self.examples) > 1
             else np.full(len(frame), placed.starts[0])
         )
@@ -147,7 +147,7 @@ class Ground:
         binding = self.binding
         statement = replace(statement, scope=spelt_out(statement, binding))
         frame = Frame(binding, self.examples).extend(statement.loops)[0].where(statement.condition)
-        members, columns, inside = [], [], np.ones(len(frame), bool)
+        members, columns, inputs, inside = [], [], {}, np.ones(len(frame), bool)
         # Members with an offset go first, so that a clique which they drop cannot be wrong elsewhere.
         for ref in sorted(statement.scope, key=lambda ref: not any(map(_has_offset, ref.indices))):
             element = frame.only(inside).element(ref, binding.array(ref.name).axes, _has_offset)
@@ -155,6 +155,9 @@ class Ground:
             if binding.is_random(ref):
                 members.append(ref)
                 columns.append((self._first(self.arrays[ref.name], frame) + element).astype(np.int32))
+            elif element.shape == inside.shape:
+                inputs[ref] = element
+        frame = replace(frame, elements=inputs)
         ordered = [ref for ref in statement.scope if binding.is_random(ref)]
         scopes = np.column_stack(
             [columns[members.index(ref)] for ref in ordered] or [np.empty((len(frame), 0), np.int32)]

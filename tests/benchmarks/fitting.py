@@ -35,30 +35,26 @@ def protein():
         float(s) for s, value in re.findall(r"([\d.]+) s  objective ([\d.]+)", lines) if float(value) <= PLMC_OBJECTIVE
     )
     report("DHFR", ours, "a hand-written Potts program", passed, remark)
-    report("DHFR", ours, "plmc", _plmc(path, "-f", "DYR_ECOLI")[0], remark)
+    report("DHFR", ours, "plmc", _plmc(path, "-f", "DYR_ECOLI", "-c", os.devnull), remark)
 
 
 def _plmc(path, *options):
-    """Its seconds for 100 iterations, and the objective that it last prints."""
+    """Its seconds for 100 iterations."""
     if "PLMC" not in os.environ:
         raise Unavailable("the variable PLMC does not name a plmc program")
-    command = [
-        os.environ["PLMC"],
-        "-le",
-        "16",
-        "-lh",
-        "0.01",
-        "-m",
-        "100",
-        "-t",
-        "0.2",
-        "-c",
-        os.devnull,
-        *options,
-        path,
-    ]
-    seconds, done = timed(lambda: subprocess.run(command, check=True, capture_output=True, text=True))
-    return seconds, float(re.findall(r"^\d+\t\S+\t\S+\t(\S+)", done.stderr, re.MULTILINE)[-1])
+    command = [os.environ["PLMC"], "-le", "16", "-lh", "0.01", "-m", "100", "-t", "0.2", *options, path]
+    return timed(lambda: subprocess.run(command, check=True, capture_output=True))[0]
+
+
+def _objective_of(weights, path):
+    """plmc's own figure is too low in float32. Its file ends with the fields, the pairs' counts and the couplings."""
+    fit = model("protein").fit(path, max_iter=1, reweight=0.8)
+    sites = len(fit.params["field"])
+    singles, pairs = sites * 21, sites * (sites - 1) // 2 * 21**2
+    numbers = np.frombuffer(weights.read_bytes()[-4 * (singles + 2 * pairs) :], np.float32).astype(float)
+    field, coupling = numbers[:singles].reshape(-1, 21), numbers[-pairs:].reshape(-1, 21, 21)
+    found = fit.at(field=field, coupling=coupling).score(path, unnormalized=True, reweight=0.8)
+    return 0.01 * (field**2).sum() + 16 * (coupling**2).sum() - found["pseudo_log_likelihood"] * found["examples"]
 
 
 @benchmark
@@ -67,7 +63,8 @@ def other_protein():
     with tempfile.TemporaryDirectory() as folder:
         lines, path = shared("data/protein/1atzA.aln").read_text().split(), Path(folder, "family.fasta")
         path.write_text("".join(f">{k}\n{line}\n" for k, line in enumerate(lines)))
-        theirs, objective = _plmc(path)
+        theirs = _plmc(path, "-o", weights := Path(folder, "weights"))
+        objective = _objective_of(weights, path)
         ours, remark = _until(objective, lambda max_iter: model("protein").fit(path, max_iter=max_iter, reweight=0.8))
     report("1atzA", ours, "plmc", theirs, remark)
 
