@@ -13,6 +13,7 @@ from math import prod
 import numpy as np
 from scipy import sparse
 
+from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
@@ -179,10 +180,12 @@ def constant_features(problem: Problem) -> np.ndarray:
     batch = problem.batches[0]
     if problem.conditional or problem.streamed or problem.statistics is not None or not batch.complete:
         return np.zeros(problem.size, bool)
-    structure, layout = batch.structure, batch.structure.layout
+    layout, penalised = batch.structure.layout, problem.penalty.touches(problem.size)
+    blocks = (b for b in batch.structure.blocks if not isinstance(b, Pairs) or not penalised[b.steps[:, 0]].all())
+    structure = replace(batch.structure, blocks=tuple(blocks))
     weight = (batch.weight > 0) * (1 + Key(0).generator().random(batch.weight.shape))
     seen = structure.statistics(batch.state, weight / weight.sum())
     uniform = replace(Rates.of(batch), shares=np.repeat(1 / layout.levels, layout.levels))
     usual = structure.statistics(uniform.state(layout), np.ones((1, 1)))
     extreme = (seen == 0) | (np.abs(seen - 1) < 1e-12)
-    return extreme & (usual > 0) & (usual < 1) & ~problem.penalty.touches(problem.size)
+    return extreme & (usual > 0) & (usual < 1) & ~penalised
