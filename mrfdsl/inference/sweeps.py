@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
-from math import prod
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from mrfdsl.family.structure import Block, Potentials, Structure
 from mrfdsl.family.tables import Tables
 from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
+from mrfdsl.inference.links import Links
 from mrfdsl.inference.walks import Walk, bent_variables, settled
 from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
@@ -108,45 +108,8 @@ class Sweeper:
         return [np.flatnonzero(mask).astype(np.uint32) for mask in self._discrete_stages]
 
     @cached_property
-    def _links(self) -> tuple[np.ndarray, ...]:
-        """`first`, `starts`, `reach` and `neighbours` of `kernels.gibbs.sweep`."""
-        owners = [np.empty(0, np.int32)]
-        starts = [np.empty(0, int)]
-        counts = [np.empty(0, int)]
-        others = [np.empty(0, np.int32)]
-        at = 0
-        for block in self.inner:
-            for place, levels in enumerate(block.shape):
-                size = prod(block.shape) // (2 if levels == 2 else 1)
-                owners.append(block.scopes[:, place])
-                starts.append(at + block.which.astype(np.int64) * size)
-                counts.append(np.full(len(block.which), len(block.shape) - 1))
-                others.append(np.delete(block.scopes, place, 1).ravel())
-                at += block.map.shape[0] * size
-        owner, start, count, other = map(np.concatenate, (owners, starts, counts, others))
-        order = np.argsort(owner, kind="stable")
-        first = np.append(0, np.bincount(owner, minlength=self.structure.layout.discrete).cumsum())
-        reach = np.append(0, count[order].cumsum())
-        neighbours = other[np.repeat((count.cumsum() - count)[order] - reach[:-1], count[order]) + np.arange(reach[-1])]
-        return (
-            first.astype(np.uint64),
-            start[order].astype(np.uint64),
-            reach.astype(np.uint64),
-            neighbours.astype(np.uint32),
-        )
-
-    def _conditional_tables(self, potentials: Potentials, softness: float) -> np.ndarray:
-        """Each inner table once for each of its places, as `[level there, state of the others]`."""
-        pieces = [np.empty(0, np.float32)]
-        for block, tables in zip(self.inner, potentials.tables(self.inner), strict=True):
-            finite = tables if block.map.finite else np.where(tables == -np.inf, -softness, tables)
-            for place, levels in enumerate(block.shape):
-                turned = finite.transpose(0, place + 1, *(p + 1 for p in range(len(block.shape)) if p != place))
-                pieces.append(
-                    (turned[:, 1] - turned[:, 0] if levels == 2 else turned - turned.max(1, keepdims=True)).ravel()
-                )
-        with np.errstate(over="ignore"):  # a fit that diverges says so itself
-            return np.concatenate(pieces, dtype=np.float32)
+    def _links(self) -> Links:
+        return Links(self.structure.layout, self.inner)
 
     def run(
         self,
@@ -188,7 +151,13 @@ class Sweeper:
             walk.move(potentials, state, key, given, heat.beta if heat else 1.0, heat.normal if heat else None)
             return
         layout, softness, order = self.structure.layout, heat.softness if heat else FORBIDDEN, self._orders[turn]
-        tables = potentials.derived((self, softness), lambda: self._conditional_tables(potentials, softness))
+        alike = not (heat or metropolis or self.outer)  # whether all the lanes have the same conditionals
+        if alike and self._links.worth_tabulating(sweeps * state.lanes):
+            free = np.ones(len(order)) if given is None else given.unknown_shares[order]
+            if not (free % 1).any():
+                self._sweep_tabulated(potentials, state, order[free == 1], sweeps, key)
+                return
+        links = *self._links.lists, self._links.tables(potentials, softness)
         beta = np.asarray(heat.beta if heat else 1, np.float32)
         rows = slice(layout.offsets[order[0]], layout.offsets[order[-1] + 1])
         bias = potentials.field(state, self.stages[turn], self.outer)[: layout.columns] if self.outer else None
@@ -197,7 +166,12 @@ class Sweeper:
         if heat and heat.base is not None:
             bias = np.zeros((layout.columns, state.lanes), np.float32) if bias is None else bias
             bias[rows] += heat.base.reshape(layout.columns, -1)[rows] * (1 - beta)
-        self._sweep(state, order, (*self._links, tables), bias, key, beta, given, sweeps, metropolis)
+        self._sweep(state, order, links, bias, key, beta, given, sweeps, metropolis)
+
+    def _sweep_tabulated(self, potentials: Potentials, state: State, order: np.ndarray, sweeps: int, key: Key) -> None:
+        blankets, tabulated = vectorised("blankets"), self._links.tabulated(potentials, FORBIDDEN)
+        arguments = state.codes, order, self.structure.layout.levels, *tabulated, np.uint64(key.bits), sweeps
+        parallel_map(lambda cut: blankets.sweep(*arguments, cut.start, cut.stop), spans(state.lanes, blankets.BYTES))
 
     def drawn(self, state: State, field: np.ndarray, turn: int, first: int, key: Key) -> State:
         """The lanes from `first` on, with a stage in which no two variables meet drawn from its whole `field`."""
@@ -207,8 +181,7 @@ class Sweeper:
 
     @cached_property
     def _no_links(self) -> tuple[np.ndarray, ...]:
-        first, *lists = self._links
-        return 0 * first, *(own[:0] for own in lists), np.empty(0, np.float32)
+        return *Links(self.structure.layout, ()).lists, np.empty(0, np.float32)
 
     def _sweep(
         self,

@@ -6,31 +6,14 @@ import numpy as np
 
 from mrfdsl.kernels.elementary import exp
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import WIDTH, as_float, gather, lane_numbers, load, maximum, peek, put, select, splat, store
+from mrfdsl.kernels.randomness import mix, uniform
+from mrfdsl.kernels.simd import WIDTH, gather, lane_numbers, load, maximum, peek, put, select, splat, store
 
 _SELECTED = 9  # a row of up to this many entries is cheaper to select from than to gather from
 
 
 @inlined
-def _mix(key: Any, counter: Any) -> Any:
-    """SplitMix64: the key for item `counter` of the stream `key`."""
-    z = key + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
-@inlined
-def _uniform(key: Any) -> Any:
-    """A draw for each lane on the open interval (0, 1), from all 64 bits of `key`."""
-    h = lane_numbers() * 0x9E3779B9 + key
-    h = ((h ^ (h >> 16)) * 0x7FEB352D) ^ (key >> np.uint64(32))
-    h = (h ^ (h >> 15)) * 0x846CA68B
-    return as_float((h >> 9) ^ 0x3F800000) - (1 - 2.0**-24)
-
-
-@inlined
-def _configuration(x: Any, levels: Any, neighbours: Any, begin: Any, end: Any) -> Any:
+def configuration(x: Any, levels: Any, neighbours: Any, begin: Any, end: Any) -> Any:
     """The joint state of some neighbours as one number, and how many such states there are."""
     if begin == end:
         return splat(0), 1
@@ -53,7 +36,37 @@ def _entry(tables: Any, start: Any, count: Any, cell: Any) -> Any:
 
 
 @inlined
-def _gibbs_draw(logits: Any, count: Any, u: Any) -> Any:
+def _odds(x: Any, links: Any, v: Any) -> Any:
+    """The log-odds of a two-level variable, which stay in registers."""
+    levels, first, starts, reach, neighbours, tables = links
+    total = splat(np.float32(0))
+    for i in range(first[v], first[v + 1]):
+        cell, states = configuration(x, levels, neighbours, reach[i], reach[i + np.uint64(1)])
+        if states == 2:
+            total = total + select(cell == 0, tables[starts[i]], tables[starts[i] + np.uint64(1)])
+        else:
+            total = total + _entry(tables, starts[i], states, cell)
+    return total
+
+
+@inlined
+def write_logits(x: Any, links: Any, v: Any, logits: Any) -> None:
+    levels, first, starts, reach, neighbours, tables = links
+    for a in range(levels[v]):
+        store(logits, a * WIDTH, splat(np.float32(0)))
+    if levels[v] == 2:
+        store(logits, WIDTH, _odds(x, links, v))
+        return
+    for i in range(first[v], first[v + 1]):
+        cell, states = configuration(x, levels, neighbours, reach[i], reach[i + np.uint64(1)])
+        for a in range(levels[v]):
+            entry = _entry(tables, starts[i] + np.uint64(a * states), states, cell)
+            store(logits, a * WIDTH, load(logits, a * WIDTH) + entry)
+
+
+@inlined
+def accumulate(logits: Any, count: Any) -> Any:
+    """Turn logits into running sums of their weights, and give the total."""
     top = load(logits, 0)
     for a in range(1, count):
         top = maximum(top, load(logits, a * WIDTH))
@@ -61,7 +74,12 @@ def _gibbs_draw(logits: Any, count: Any, u: Any) -> Any:
     for a in range(count):
         total = total + exp(load(logits, a * WIDTH) - top)
         store(logits, a * WIDTH, total)
-    level = splat(0)
+    return total
+
+
+@inlined
+def _gibbs_draw(logits: Any, count: Any, u: Any) -> Any:
+    total, level = accumulate(logits, count), splat(0)
     for a in range(count - 1):
         level = select(load(logits, a * WIDTH) < u * total, a + 1, level)
     return level
@@ -70,11 +88,11 @@ def _gibbs_draw(logits: Any, count: Any, u: Any) -> Any:
 @inlined
 def _metropolis_draw(logits: Any, count: Any, now: Any, key: Any) -> Any:
     """Propose a level uniformly, and accept it with probability min(1, p(new) / p(now))."""
-    proposal, pick = splat(0), _uniform(_mix(key, 0)) * count
+    proposal, pick = splat(0), uniform(mix(key, 0)) * count
     for a in range(1, count):
         proposal = select(pick < a, proposal, a)
     gain = gather(logits, 0, proposal * WIDTH + lane_numbers()) - gather(logits, 0, now * WIDTH + lane_numbers())
-    return select(_uniform(key) < exp(gain), proposal, now)
+    return select(uniform(key) < exp(gain), proposal, now)
 
 
 @compiled
@@ -106,24 +124,17 @@ def sweep(
     `bias` and `held` may be empty.
     """
     x, logits = np.empty((len(codes), WIDTH), codes.dtype), np.empty((max(levels.max(), 2), WIDTH), np.float32)
-    pitch, zero = codes.shape[1], splat(np.float32(0))
+    links, pitch, zero = (levels, first, starts, reach, neighbours, tables), codes.shape[1], splat(np.float32(0))
     for lane in range(begin, end, WIDTH):
         lanes, cold = min(WIDTH, end - lane), peek(beta, lane)
         for row in range(len(codes) if len(neighbours) or metropolis else 0):
             store(x, row * WIDTH, select(lane_numbers() < lanes, peek(codes, row * pitch + lane), 0))
         for turn in range(sweeps):
-            turn_key = _mix(_mix(key, lane), turn)
+            turn_key = mix(mix(key, lane), turn)
             for v in order:
-                count, site_key, row = levels[v], _mix(turn_key, v), offsets[v] * pitch + lane
+                count, site_key, row = levels[v], mix(turn_key, v), offsets[v] * pitch + lane
                 if count == 2:
-                    odds = zero
-                    for i in range(first[v], first[v + 1]):
-                        cell, states = _configuration(x, levels, neighbours, reach[i], reach[i + np.uint64(1)])
-                        if states == 2:
-                            odds = odds + select(cell == 0, tables[starts[i]], tables[starts[i] + np.uint64(1)])
-                        else:
-                            odds = odds + _entry(tables, starts[i], states, cell)
-                    odds = odds * cold
+                    odds = _odds(x, links, v) * cold
                     if len(bias):
                         odds = odds + (peek(bias, row + pitch) - peek(bias, row))
                     if metropolis:
@@ -131,22 +142,16 @@ def sweep(
                         store(logits, WIDTH, odds)
                         level = _metropolis_draw(logits, 2, load(x, v * WIDTH), site_key)
                     else:
-                        level = select(_uniform(site_key) * (exp(zero - odds) + 1.0) < 1.0, 1, 0)
+                        level = select(uniform(site_key) * (exp(zero - odds) + 1.0) < 1.0, 1, 0)
                 else:
-                    for a in range(count):
-                        store(logits, a * WIDTH, zero)
-                    for i in range(first[v], first[v + 1]):
-                        cell, states = _configuration(x, levels, neighbours, reach[i], reach[i + np.uint64(1)])
-                        for a in range(count):
-                            entry = _entry(tables, starts[i] + np.uint64(a * states), states, cell)
-                            store(logits, a * WIDTH, load(logits, a * WIDTH) + entry)
+                    write_logits(x, links, v, logits)
                     for a in range(count):
                         logit = load(logits, a * WIDTH) * cold
                         store(logits, a * WIDTH, logit + peek(bias, row + a * pitch) if len(bias) else logit)
                     if metropolis:
                         level = _metropolis_draw(logits, count, load(x, v * WIDTH), site_key)
                     else:
-                        level = _gibbs_draw(logits, count, _uniform(site_key))
+                        level = _gibbs_draw(logits, count, uniform(site_key))
                 if len(held):
                     kept = peek(held, v * pitch + lane)
                     level = select(lane_numbers() < lanes, select(kept < 0, level, kept), 0)

@@ -17,9 +17,10 @@ from numba.extending import models, overload, register_model
 from mrfdsl.kernels.jit import inlined
 
 WIDTH = 32
+BYTES = 4 * WIDTH  # in a vector of integers
 SQUARE = 8  # the side of the block that `transpose` turns
 
-_INT = ir.IntType(32)
+_BYTE, _INT = ir.IntType(8), ir.IntType(32)
 
 intrinsic: Any = extending.intrinsic  # its first parameter is Numba's own, which a caller leaves out
 
@@ -106,6 +107,8 @@ _define(operator.add, _arithmetic("add", "fadd"))
 _define(operator.sub, _arithmetic("sub", "fsub"))
 _define(operator.mul, _arithmetic("mul", "fmul"))
 _define(operator.truediv, _arithmetic("sdiv", "fdiv"))
+_define(operator.and_, _arithmetic("and_"))
+_define(operator.or_, _arithmetic("or_"))
 _define(operator.xor, _arithmetic("xor"))
 _define(operator.lshift, _arithmetic("shl"))
 _define(operator.rshift, _arithmetic("lshr"))
@@ -184,6 +187,37 @@ def gather(_: Any, array: Any, start: Any, offsets: Any) -> Any:
         return result
 
     return vector(array, types.intp, offsets), generate
+
+
+@intrinsic
+def look_up(_: Any, array: Any, start: Any, offsets: Any) -> Any:
+    """Each byte of `offsets` picks one of the 16 bytes from `array[start]` on. An offset past those gives 0."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        row = builder.load(_address(context, builder, array, *values[:2], 16), align=1)
+        places = builder.bitcast(values[2], ir.VectorType(_BYTE, BYTES))
+        pieces = [builder.shuffle_vector(places, places, _picks(range(k, k + 32))) for k in range(0, BYTES, 32)]
+        pieces = [_shuffled(context, builder, row, piece) for piece in pieces]
+        while len(pieces) > 1:
+            both = _picks(range(2 * pieces[0].type.count))
+            pieces = [builder.shuffle_vector(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
+        return builder.bitcast(pieces[0], values[2].type)
+
+    return INTEGERS(array, types.intp, offsets), generate
+
+
+def _shuffled(context: Any, builder: Any, row: Any, places: Any) -> Any:
+    """32 bytes of `look_up`. LLVM has no portable name for it, so without AVX2 it is spelt out."""
+    kind = places.type
+    if "+avx2" in context.codegen().magic_tuple()[2]:
+        twice = builder.shuffle_vector(row, row, _picks(range(32)))
+        flagged = call(builder, "llvm.uadd.sat.v32i8", kind, [places, kind([0x70] * 32)])
+        return call(builder, "llvm.x86.avx2.pshuf.b", kind, [twice, flagged])
+    found = kind([0] * 32)
+    for k in range(16):
+        here = builder.icmp_unsigned("==", places, kind([k] * 32))
+        found = builder.select(here, builder.shuffle_vector(row, row, _picks([k] * 32)), found)
+    return found
 
 
 @intrinsic

@@ -16,8 +16,10 @@ def chains(distribution, lanes, sweeps, key=Key(1), start=None):  # noqa: B008
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_sweeps_reach_the_distribution(seed):
+@pytest.mark.parametrize("draws_per_state", [1, np.inf], ids=["tabulated", "summed"])
+def test_sweeps_reach_the_distribution(seed, draws_per_state, monkeypatch):
     """Each case fails by chance once in 100,000."""
+    monkeypatch.setattr("mrfdsl.inference.links._DRAWS_PER_STATE", draws_per_state)
     model = random_model(seed, zeros=False)
     state = chains(mrfdsl.parse(model.text()).at(**model.params), 50_001, 60)
     expected = model.weights().ravel() / model.weights().sum() * state.lanes
@@ -36,8 +38,24 @@ def test_hundreds_of_levels():
     )
 
 
-def test_lanes_and_variables_draw_independently():
+def test_a_tabulated_conditional_keeps_rare_and_forbidden_levels():
+    """The rare level lies below the first two digits. Fails by chance once in 100,000."""
+    model = mrfdsl.parse("var x[4000]: 5\nclique (x[i]) for i in 4000: log([0, 0.00001, 0, 0.99999, 0])")
+    counts = np.bincount(chains(model.at(), 5000, 1).codes.ravel(), minlength=5)
+    assert not counts[::2].any() and stats.binomtest(counts[1], counts.sum(), 1e-5).pvalue > 1e-5
+
+
+def test_a_blanket_of_256_states():
+    """Each cell's share has a standard error under 0.0016, so this fails by chance less than once in a million."""
+    hub = mrfdsl.parse("var c: bit\nvar x[8]: bit\nclique (c, x[i]) for i in 8: (i - 3) / 4 * c * x[i]").at()
+    exact, codes = hub.marginals(), chains(hub, 100_000, 30).codes
+    assert codes.mean(1) == pytest.approx([own[1] for own in exact.values()], abs=0.009)
+
+
+@pytest.mark.parametrize("draws_per_state", [1, np.inf], ids=["tabulated", "summed"])
+def test_lanes_and_variables_draw_independently(draws_per_state, monkeypatch):
     """The largest of 4,560 correlations passes 5.5 standard errors about once in 5,000."""
+    monkeypatch.setattr("mrfdsl.inference.links._DRAWS_PER_STATE", draws_per_state)
     codes = chains(mrfdsl.parse("var x[20000]: bit").at(), 96, 1).codes
     for matrix in (codes.T, codes[:19968].reshape(-1, 96, 96).transpose(1, 0, 2).reshape(96, -1)):
         assert np.abs(np.corrcoef(matrix) - np.eye(96)).max() < 5.5 / np.sqrt(matrix.shape[1])
