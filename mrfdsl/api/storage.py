@@ -7,6 +7,8 @@ import zipfile
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from math import prod
+from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ from mrfdsl.api.family import Family
 from mrfdsl.api.files import replacing, require_writable
 from mrfdsl.api.fit import Fit
 from mrfdsl.compiler.compilation import Compiled, declared_parameters, laid_out
+from mrfdsl.compiler.parameters import Parameter
 from mrfdsl.data import DataOptions
 from mrfdsl.data.schema import Vocabulary
 from mrfdsl.errors import DataError, Error, LimitError
@@ -120,6 +123,8 @@ def _decoded(item: dict[str, Any], archive: zipfile.ZipFile) -> Any:
             return np.lib.format.read_array(member, allow_pickle=False)
     if item.keys() == {"$set"}:
         labels, members, unordered, all_subsets = item["$set"]
+        for own, positions in zip(labels, members.T, strict=True):
+            np.arange(len(own)).take(positions)  # raises unless each is the position of a label
         alphabets = {tuple(own): Alphabet(label_array(own)) for own in labels}
         return Set(tuple(alphabets[tuple(own)] for own in labels), members, unordered, all_subsets=all_subsets)
     return item
@@ -134,17 +139,7 @@ def _restored(document: Mapping[str, Any]) -> Fit:
     binding = Binding(
         read(Source(**document["source"])), dict(document["settings"]), vocabulary, None, dict(document["fallback"])
     )
-    parameters = laid_out(
-        {
-            name: replace(
-                p,
-                keys=stored[name]["keys"],
-                symmetries=tuple(map(tuple, stored[name]["symmetries"])),
-                mirror=tuple(stored[name]["mirror"]),
-            )
-            for name, p in declared_parameters(binding).items()
-        }
-    )
+    parameters = laid_out({name: _parameter(p, stored[name]) for name, p in declared_parameters(binding).items()})
     compiled = Compiled(binding, parameters)
     theta = np.empty(compiled.size)
     for name, parameter in parameters.items():
@@ -162,3 +157,15 @@ def _restored(document: Mapping[str, Any]) -> Fit:
         dict(document["findings"]),
         document["memory"],
     )
+
+
+def _parameter(declared: Parameter, stored: Mapping[str, Any]) -> Parameter:
+    keys, symmetries, mirror = stored["keys"], tuple(map(tuple, stored["symmetries"])), tuple(stored["mirror"])
+    if keys is not None:
+        bounded = np.concatenate([[-1], keys, [prod(declared.shape)]], dtype=np.int64, casting="safe")
+        if (np.diff(bounded) <= 0).any():
+            raise ValueError("keys must ascend within the array")
+    for order in filter(None, (*symmetries, mirror)):
+        if sorted(map(index, order)) != list(range(len(declared.axes))):
+            raise ValueError("a symmetry must be an order of the axes")
+    return replace(declared, keys=keys, symmetries=symmetries, mirror=mirror)

@@ -58,6 +58,15 @@ def test_a_record_that_lacks_an_entry_is_refused_on_opening(tmp_path):
         mrfdsl.load(altered(tmp_path / "a.fit", lambda _, content: content.replace(b'"seconds"', b'"secnods"')))
 
 
+@pytest.mark.parametrize("keys", [[0.0, 1.0], [1, 0], [0, 99]])
+def test_keys_that_name_no_entries_are_refused_on_opening(tmp_path, keys):
+    fit = mrfdsl.parse("var a: 3\nclique (a) with seen, l2(1)").fit({"a": [0, 1, 1]})
+    fit.family.compiled.parameters["clique1"].__dict__["keys"] = np.array(keys)
+    fit.save(tmp_path / "a.fit")
+    with pytest.raises(mrfdsl.DataError, match="damaged"):
+        mrfdsl.load(tmp_path / "a.fit")
+
+
 def test_a_pickle_inside_is_never_loaded(tmp_path):
     class Touches:
         def __reduce__(self):
