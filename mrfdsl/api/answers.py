@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.data import Columns
+from mrfdsl.data.names import meant
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,9 @@ class Findings(Trusted, dict[Any, Any]):
 
     def __missing__(self, column: Any) -> Any:
         """A variable may go by the name of its column, as it may in `given`."""
-        found = [value for name, value in self.items() if str(name).endswith(f"[{column}]")]
-        if len(found) != 1:
+        if isinstance(column, tuple) or (found := meant(column, self)) is None:
             raise KeyError(column)
-        return found[0]
+        return list(self.values())[found]
 
 
 class Samples(Trusted, dict[str, Any]):

@@ -10,7 +10,7 @@ import numpy as np
 
 from mrfdsl.api.fit import Fit
 from mrfdsl.api.model import load
-from mrfdsl.data import Columns
+from mrfdsl.data import Columns, is_path
 from mrfdsl.errors import DataError, OptionError
 
 
@@ -54,7 +54,7 @@ def compare(*fits: Fit | str | os.PathLike[str]) -> Columns:
 
 
 def _likelihood_fit(given: Any) -> tuple[str, Fit]:
-    is_file = isinstance(given, str | os.PathLike)
+    is_file = is_path(given)
     fit = load(given) if is_file else given
     if not isinstance(fit, Fit):
         raise OptionError(f"{given if is_file else type(given).__name__} is not a fit. Compare what `fit` gave.")

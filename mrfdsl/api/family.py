@@ -13,7 +13,8 @@ from mrfdsl.api.answers import Samples
 from mrfdsl.api.options import DATA_OPTIONS, limited, refuse_others, take
 from mrfdsl.compiler.compilation import Compiled, Shard, compile_model
 from mrfdsl.data import DataOptions, Reading, read
-from mrfdsl.data.names import fold
+from mrfdsl.data.names import meant
+from mrfdsl.data.request import has_axis
 from mrfdsl.data.schema import Vocabulary
 from mrfdsl.errors import DataError, OptionError, listing, suggestion
 from mrfdsl.graph import views
@@ -179,9 +180,10 @@ class Family:
 
 def _readable(data: Any, binding: Binding) -> Any:
     """Samples come as their table where their arrays would lack inputs, or the names of columns."""
-    slots = binding.schema.slots
-    more = binding.schema.rows or any(s.role == "input" or any(a.kind == "columns" for a in s.axes) for s in slots)
-    return data.tabulate() if isinstance(data, Samples) and more and not binding.schema.open_sets else data
+    if not isinstance(data, Samples) or (schema := binding.schema).open_sets:
+        return data
+    lacking = schema.rows or any(slot.role == "input" or has_axis(slot, "columns") for slot in schema.slots)
+    return data.tabulate() if lacking else data
 
 
 def find_variable(ground: Ground, name: Any) -> int:
@@ -189,12 +191,8 @@ def find_variable(ground: Ground, name: Any) -> int:
     names = ground.names
     if name in ground.numbers:
         return ground.numbers[name]
-    wanted = fold(name)
-    found = [v for v, own in enumerate(names) if fold(own) == wanted] or [
-        v for v, own in enumerate(names) if fold(own).endswith(f"[{wanted}]")
-    ]
-    if len(found) != 1:
+    if (found := meant(name, names)) is None:
         raise OptionError(
             f"The model has no variable '{name}'. It has {listing(names)}.{suggestion(name, names[:2000])}"
         )
-    return found[0]
+    return found

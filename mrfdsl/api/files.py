@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from mrfdsl.data import is_path
 from mrfdsl.errors import DataError, OptionError
 
 
@@ -23,10 +24,7 @@ def read_text(path: Path) -> str:
 
 def require_writable(path: Path, inputs: Iterable[Any] = ()) -> None:
     """Refuse before any work is done, rather than after it."""
-    if any(
-        isinstance(other, str | os.PathLike) and path.exists() and os.path.exists(other) and path.samefile(other)
-        for other in inputs
-    ):
+    if path.exists() and any(os.path.exists(other) and path.samefile(other) for other in filter(is_path, inputs)):
         raise OptionError(f"{path} is one of the inputs, and would be overwritten. Choose another name.")
     if path.is_dir() or not os.access(path.parent, os.W_OK):
         problem = "it is a folder" if path.is_dir() else "its folder is missing or read-only"

@@ -23,7 +23,7 @@ from mrfdsl.api.options import DATA_OPTIONS, chosen_seed, take
 from mrfdsl.api.streaming import stream
 from mrfdsl.api.training_data import Tally, TrainingData
 from mrfdsl.compiler.effects import group_dimensions
-from mrfdsl.data import DataOptions
+from mrfdsl.data import DataOptions, is_path
 from mrfdsl.data.chunks import pieces
 from mrfdsl.errors import OptionError
 from mrfdsl.graph.binding import Binding
@@ -74,7 +74,7 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
     own = {name: value for name, value in options.items() if name not in _COMMON_OPTIONS}
     if data is None and job.statistics is None:
         raise OptionError("A fit needs data, or `statistics=` and `n=`.")
-    inputs = tuple(os.path.abspath(given) for given in (data, job.validate) if isinstance(given, str | os.PathLike))
+    inputs = tuple(map(os.path.abspath, filter(is_path, (data, job.validate))))
     if job.checkpoint:
         require_writable(Path(job.checkpoint), [*inputs, binding.program.source.name])
     before, chosen, why = _earlier(job), _learner(learner, own), "it was asked for"

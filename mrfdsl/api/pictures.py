@@ -129,12 +129,12 @@ def _panel(view: View, parameter: Parameter) -> images.Panel | None:
         return None
     layers = [view.binding.array(d.name).shape() for d in view.binding.declared("hidden")]
     for units in layers if len(parameter.axes) == len(shape) and shape not in layers else ():
-        if shape[-len(units) :] == units and (image := _image_shape(shape[: -len(units)])):
-            return images.Filters(
-                parameter.name, np.moveaxis(parameter.shown(view.shown.theta).reshape(*image, -1), 2, 0)
-            )
-        if units and shape[: len(units)] == units and (image := _image_shape(shape[len(units) :])):
-            return images.Filters(parameter.name, parameter.shown(view.shown.theta).reshape(-1, *image))
+        for turn in (len(units), 0) if units else ():  # the units are the last axes, or the first
+            order = np.roll(range(len(shape)), turn)
+            turned = tuple(shape[axis] for axis in order)
+            if turned[: len(units)] == units and (image := _image_shape(turned[len(units) :])):
+                weights = parameter.shown(view.shown.theta).transpose(order)
+                return images.Filters(parameter.name, weights.reshape(-1, *image))
     if len(shape) > 2:
         return None
     labels = (

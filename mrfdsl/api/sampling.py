@@ -38,13 +38,12 @@ def sample(question: Question, count: int, reading_options: Any) -> Samples:
             samples[name] = flat[name].reshape(
                 count, *([len(examples)] if len(examples) > 1 else []), *array.shape(examples[0])
             )
-    inputs = {d.name: _input(ground.binding, d, question.reading) for d in ground.binding.declared("input")}
-    samples.tabulate = partial(_table, ground.binding, flat, inputs, len(ground.examples), reading_options)
+    samples.tabulate = partial(_table, ground.binding, flat, question.reading, len(ground.examples), reading_options)
     return samples
 
 
 def _table(
-    binding: Binding, flat: dict[str, np.ndarray], inputs: dict[str, Any], examples: int, options: Any
+    binding: Binding, flat: dict[str, np.ndarray], reading: Reading | None, examples: int, options: Any
 ) -> Columns:
     """Each sample holds every example: a row each, or as many as its `rows` set has."""
     count = len(next(iter(flat.values())))
@@ -68,7 +67,8 @@ def _table(
     )
     for declaration in declarations:
         array = binding.array(declaration.name)
-        values = flat[array.name] if declaration.role == "var" else np.tile(_dense(inputs[array.name]), (count, 1))
+        is_input = declaration.role == "input"
+        values = np.tile(_dense(_input(binding, declaration, reading)), (count, 1)) if is_input else flat[array.name]
         if rows and rows in array.axes:
             if array.axes[0] is not rows:
                 raise OptionError(f"To sample `{array.name}` as a table, make the rows its first index.")

@@ -8,6 +8,7 @@ from mrfdsl.data.files import named_format
 from mrfdsl.data.names import EXAMPLE_COLUMN, cell_names, column_names
 from mrfdsl.data.options import DataOptions, split_names
 from mrfdsl.data.reading import Origin, Reading, read
+from mrfdsl.data.sources import is_path
 from mrfdsl.data.writing import Columns, write_csv
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Reading",
     "cell_names",
     "column_names",
+    "is_path",
     "named_format",
     "read",
     "split_names",

@@ -52,6 +52,15 @@ def unambiguous(names: Iterable[object]) -> dict[str, int]:
     return {key: position for position, key in enumerate(folded) if counts[key] == 1}
 
 
+def meant(name: object, variables: Iterable[object]) -> int | None:
+    """The position of the one variable that has this name, or else whose column has, in any letter case."""
+    wanted, folded = fold(name), list(map(fold, variables))
+    found = [k for k, own in enumerate(folded) if own == wanted] or [
+        k for k, own in enumerate(folded) if own.endswith(f"[{wanted}]")
+    ]
+    return found[0] if len(found) == 1 else None
+
+
 def match(wanted: Iterable[object], offered: Sequence[object]) -> dict[str, int]:
     """The position in `offered` of each wanted name that is there."""
     names = list(dict.fromkeys(map(str, wanted)))

@@ -11,7 +11,7 @@ _MOST_ROUNDS = 2000
 
 def constraints(structure: Structure) -> list[Tables]:
     """The blocks that forbid some states of discrete variables."""
-    return [b for b in structure.blocks if isinstance(b, Tables) and b.shape and not b.gain and not b.map.finite]
+    return [block for block in structure.hard if isinstance(block, Tables) and block.shape and not block.gain]
 
 
 def refuge(potentials: Potentials, given: np.ndarray | None = None) -> np.ndarray | None:

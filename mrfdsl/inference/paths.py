@@ -133,9 +133,8 @@ def _normal(potentials: Potentials, given: State) -> np.ndarray | None:
 
 def possible(potentials: Potentials, state: State) -> np.ndarray:
     """`[part, lane]`: whether no constraint is broken."""
-    bounding = [block for block, gain in curved(potentials.structure) if not gain.curve.powers]
-    hard = [b for b in potentials.structure.blocks if not b.map.finite or b in bounding]
-    return potentials.score(state, hard) > -np.inf
+    bounding = [block for block, gain in curved(potentials.structure) if not gain.curve.powers and block.map.finite]
+    return potentials.score(state, [*potentials.structure.hard, *bounding]) > -np.inf
 
 
 def for_sweeping(potentials: Potentials) -> Potentials:

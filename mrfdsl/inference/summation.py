@@ -51,10 +51,6 @@ class Summation:
     def _stretch(self) -> slice:
         return covering(self.summed)
 
-    @cached_property
-    def _finite(self) -> bool:
-        return not self.structure.hard
-
     def soften(self, potentials: Potentials, state: State) -> State:
         """`state` with the distribution of its unknown cells, all of which are in the independent set."""
         if self._stretch.start == self._stretch.stop:
@@ -75,7 +71,7 @@ class Summation:
         if soft.soft is None:
             return score
         unknown = soft.codes < 0
-        if not self._finite:
+        if self.structure.hard:
             dead = unknown & (np.add.reduceat(soft.soft, layout.offsets[:-1]) == 0)
             score[layout.by_part(dead, slice(layout.discrete)) > 0] = -np.inf
         return score + entropy(layout, soft.soft, unknown, self._stretch)
@@ -173,7 +169,7 @@ class Summation:
                 for level in range(chances.shape[1] - 1):
                     left -= chances[:, level]
                     levels += (left >= 0).view(np.int8)
-                if not self._finite:  # rounding must not reach a last level that is impossible
+                if self.structure.hard:  # rounding must not reach a last level that is impossible
                     levels = np.minimum(levels, chances.shape[1] - 1 - (chances[:, ::-1] > 0).argmax(1))
             codes[run] += (codes[run] < 0) * ((levels if rng else chances.argmax(1).astype(codes.dtype)) - codes[run])
         return State(codes, soft.reals)
