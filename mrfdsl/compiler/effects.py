@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
 from math import prod
 
 import numpy as np
@@ -57,13 +56,8 @@ def effects_of(blocks: Sequence[Tables], size: int, touching: np.ndarray | None 
             kept &= (touching[block.scopes[cliques]][:, None] & (levels > 0)).any(2) | touching[
                 block.members[cliques, len(block.shape) :]
             ].any(1)[:, None]
-        contrasts = reduce(sparse.kron, map(_contrasts, block.shape), sparse.eye_array(block.map.shape[0]))
         tokens.append(np.sort(padded[kept]))
-        rows.append(
-            (sparse.csr_array(contrasts) @ block.map.matrix(size))[
-                (block.which[cliques, None].astype(np.int64) * cells + np.arange(cells))[kept]
-            ]
-        )
+        rows.append(_contrasts(block, size)[(block.which[cliques, None] * np.int64(cells) + np.arange(cells))[kept]])
     everything = np.concatenate(tokens)
     first, effect = intern(list(everything.T), len(everything))
     matrix = sparse.csr_array(
@@ -75,11 +69,26 @@ def effects_of(blocks: Sequence[Tables], size: int, touching: np.ndarray | None 
     return Effects(everything[first][used], matrix[used])
 
 
-def _contrasts(levels: int) -> sparse.csr_array:
-    """The first level, and then each other less the first."""
-    matrix = np.eye(levels)
-    matrix[1:, 0] = -1
-    return sparse.csr_array(matrix)
+def _contrasts(block: Tables, size: int) -> sparse.csr_array:
+    """The map from θ to tables in which, along every axis, each level but the first is less the first."""
+    matrix, stride = block.map.matrix(size), 1
+    cell = np.arange(matrix.shape[0])
+    for levels in reversed(block.shape):
+        require_memory(60.0 * matrix.nnz, "Listing the effects", "Use smaller cliques")
+        level = cell // stride % levels
+        firsts = sparse.csr_array(
+            ((level > 0) * 1.0, cell - level * stride, np.append(cell, len(cell))), 2 * cell.shape
+        )
+        firsts.eliminate_zeros()
+        matrix, stride = matrix - firsts @ matrix, stride * levels
+    return matrix
+
+
+def _listed(blocks: Sequence[Tables], size: int) -> float:
+    """Roughly how many numbers their effects hold. An effect of k variables has 2^k cells, or all the parameters."""
+    return sum(
+        len(block.which) * prod(block.shape) * min(max(1.5 ** len(block.shape) // 2, 1), size) for block in blocks
+    )
 
 
 def _real_tokens(block: Tables, number: int, blocks: int) -> np.ndarray:
@@ -98,11 +107,11 @@ def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
     exact = not structure.hard
     large = [b for b in structure.blocks if isinstance(b, Pairs) and b.map.size > _MOST_TABULATED]
     blocks = [tables for block in structure.blocks if block not in large for tables in block.tabulated]
-    cells = sum(len(block.which) * prod(block.shape) for block in blocks)
+    cells = _listed(blocks, size)
     products = (block.map.inputs.nnz * prod(block.shape) for block in blocks if isinstance(block.map, Product))
     if sum(products) * len(structures) > 10 * _MOST_TABULATED:
         return size, False
-    if cells > _MOST_TABULATED and size <= _MOST_DENSE:
+    if cells > _MOST_TABULATED and size <= _MOST_DENSE and structure.layout.variables > _PROBED:
         probed = np.arange(structure.layout.variables) % (structure.layout.variables // _PROBED + 1) == 0
         if _rank(effects_of(blocks, size, probed).matrix)[0] == size:
             return size, exact
@@ -122,7 +131,7 @@ def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
 def active_parameters(structures: Sequence[Structure], active: np.ndarray) -> int:
     """How many directions among the `active` parameters change the distribution, or else an upper bound."""
     blocks = [structure.tabulated for structure in structures]
-    if sum(len(block.which) * prod(block.shape) for own in blocks for block in own) > _MOST_CELLS // 10:
+    if sum(_listed(own, len(active)) for own in blocks) > _MOST_CELLS // 10:
         return int(active.sum())
     matrix = sparse.vstack([effects_of(own, len(active)).matrix for own in blocks], "csr")
     return _rank(matrix[:, np.flatnonzero(active)])[0]
@@ -134,7 +143,7 @@ def group_dimensions(structure: Structure, span: slice, starts: np.ndarray) -> n
     A group that has none, or more than it has entries, counts its entries.
     """
     sizes = np.diff(starts, append=span.stop - span.start)
-    if sum(len(block.which) * prod(block.shape) for block in structure.tabulated) > _MOST_CELLS:
+    if _listed(structure.tabulated, structure.size) > _MOST_CELLS:
         return sizes
     matrix, group = effects_of(structure.tabulated, structure.size).matrix, np.full(structure.size, -1)
     group[span] = np.arange(len(starts)).repeat(sizes)

@@ -14,7 +14,9 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.family.pairs import Pairs
+from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
+from mrfdsl.family.tables import Tables
 from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import Sweeper
@@ -27,6 +29,7 @@ from mrfdsl.learners.problem import Problem, Step, by_completeness, repeated
 from mrfdsl.learners.sums import Loss
 from mrfdsl.resources import parallel_map
 
+_VISITS, _MOST_FIBRES = 20, 256  # random states for each line of cells of a table, up to so many lines
 _STEP = 2e-6
 _REDUNDANT, _FLAT, _FLAT_IF_HIDDEN = 1e-12, 1e-8, 1e-5  # curvatures that count as none
 _INVOLVED = 1e-4  # the cosine at which an effect counts as moving with some directions
@@ -162,17 +165,32 @@ def _reference(problem: Problem, number: int) -> np.ndarray:
     """The pseudolikelihood's Hessian per example, at uniform levels and at reals as spread as the data's."""
     batch = problem.batches[number]
     structure, layout, rates = batch.structure, batch.structure.layout, Rates.of(batch)
-    fibres = (prod(block.shape) // max(block.shape, default=1) for block in structure.tabulated)
-    lanes = 20 * max(problem.size // layout.variables + 1, *fibres, 1) if layout.variables < 1000 else 20
+    fibres = {block: prod(block.shape) // max(block.shape, default=1) for block in structure.tabulated}
+    tied = [block for block, count in fibres.items() if count > max(problem.size, _MOST_FIBRES)]
+    kinds = max(problem.size // layout.variables + 1, *(count for b, count in fibres.items() if b not in tied), 1)
+    key, blank = Key(number) / "reference", layout.blank(_VISITS * (kinds if layout.variables < 1000 else 1))
+    state = State.join([blank, *(_visiting(block, problem.size, key.generator()) for block in tied)])
     shares = batch.weight.sum(1, keepdims=True) / (problem.total if problem.conditional else batch.total)
-    sample = Batch(structure, layout.blank(lanes), np.repeat(shares / lanes, lanes, 1))
-    sample = replace(sample, state=plausible(sample, rates, Key(number) / "reference"))
+    sample = Batch(structure, state, np.repeat(shares / state.lanes, state.lanes, 1))
+    sample = replace(sample, state=plausible(sample, rates, key))
     uniform = np.repeat(1 / layout.levels, layout.levels)[:, None]
     found = information(sample, uniform, rates.variances[:, None])
     if not all(gain.curve.smooth for _, gain in curved(structure)):  # a step has no slope to go by
         features = np.nan_to_num(structure.features(sample.state).toarray(), posinf=0, neginf=0)
         found += np.cov(features.T, aweights=sample.weight.ravel(), bias=True)
     return found
+
+
+def _visiting(block: Tables, size: int, rng: np.random.Generator) -> State:
+    """Lanes at some cells of each parameter of a huge table, where random levels would miss the rare ones."""
+    matrix = block.map.matrix(size).tocsc()
+    counts = np.diff(matrix.indptr)
+    own = np.flatnonzero(counts).repeat(_VISITS)
+    table, cell = np.divmod(matrix.indices[matrix.indptr[own] + rng.integers(counts[own])], prod(block.shape))
+    clique, state = np.zeros(block.map.shape[0], int), block.layout.blank(len(own))
+    clique[block.which] = np.arange(len(block.which))
+    state.codes[block.scopes[clique[table]].T, np.arange(len(own))] = np.unravel_index(cell, block.shape)
+    return state
 
 
 def constant_features(problem: Problem) -> np.ndarray:

@@ -130,3 +130,14 @@ def test_the_bootstrap_gives_intervals_and_inclusion_rates(monkeypatch):
 def test_blank_errors_have_a_reason(penalty, options, reason):
     fit = mrfdsl.parse(ISING.format(penalty)).fit(chain(3, 50), **options)
     assert np.isnan(errors(fit)).all() and reason in fit.summary()
+
+
+def test_a_count_of_many_variables_has_the_errors_of_a_multinomial():
+    """Its table has 16,384 cells and 14 parameters, of which the last has one cell."""
+    counts = np.arange(15).repeat(10 + np.arange(15))
+    model = mrfdsl.parse(
+        "var s[14]: bit\nparam V[0..14]\nclique (s): V[sum(s[i] for i in 14)] * (sum(s[i] for i in 14) > 0)"
+    )
+    fit = model.fit((np.arange(14) < counts[:, None]) * 1, errors=True)
+    assert fit.record["free_parameters"] == 14
+    assert fit.estimates()["std_error"][1:] == pytest.approx(np.sqrt(1 / 10 + 1 / np.arange(11, 25)), rel=1e-3)
