@@ -135,7 +135,7 @@ class Uncertainty:
         else:
             method, variances = "sandwich", np.maximum((rows @ covariance * rows).sum(1), 0)
         unknown = curvature.moves(effects, curvature.undetermined, curvature.redundant)
-        note = "blank where the data do not determine the estimate" if unknown.any() else None
+        note = "blank where parameters overlap, or the data do not determine them" if unknown.any() else None
         return Errors(method, note, {"std_error": self._blanked(np.where(unknown, np.nan, variances**0.5))})
 
     def _blanked(self, values: np.ndarray) -> np.ndarray:

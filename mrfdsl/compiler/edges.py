@@ -45,8 +45,8 @@ def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray,
     its summed table T, which is infinite if T forbids a cell. A real variable is one row, and is not centred.
 
     A term on more variables adds its mean over their levels to T, and the mean square of what that leaves
-    to ‖·‖²; a pair with parameters of its own still has its contrast. A term that is not linear in the pair's
-    real variables adds only to ‖·‖².
+    to ‖·‖²; a pair with parameters of its own still has its contrast, with the others at their first levels. A
+    term that is not linear in the pair's real variables adds only to ‖·‖².
     """
     plan = _plan(structure)
     potentials, count = structure.at(theta.astype(float, copy=False)), len(plan.pairs)
@@ -59,16 +59,16 @@ def edge_strengths(structure: Structure, theta: np.ndarray) -> tuple[np.ndarray,
         which, ends = block.which[link.cliques], block.members[link.cliques][:, link.places]
         rest = np.square(tables - mean[..., None]).sum((1, 2)).mean(1) if _is_wider(block) else 0
         squares += np.bincount(link.edge, np.where(forbids, np.inf, rest)[which], count)
+        contrasts += np.bincount(link.edge, prod(mean.shape[1:]) * tables[which, -1, -1, 0], count)
         for chosen, own in ((ends[:, 0] < ends[:, 1], mean), (ends[:, 0] > ends[:, 1], mean.swapaxes(1, 2))):
             by_shape[own.shape[1:]].append((link.edge[chosen], own[which[chosen]]))
-    for shape, parts in by_shape.items():
+    for parts in by_shape.values():
         edge, tables = map(np.concatenate, zip(*parts, strict=True))
         if len(edge) and np.bincount(edge).max() > 1:
             order = np.argsort(edge, kind="stable")
             edge, first = np.unique(edge[order], return_index=True)
             tables = np.add.reduceat(tables[order], first)
         squares[edge] += np.einsum("eab,eab->e", tables, tables)
-        contrasts[edge] += prod(shape) * tables[:, -1, -1]
     strength = np.where(plan.contrast & np.isfinite(squares) & (contrasts != 0), contrasts, np.sqrt(squares))
     lone = (plan.lone >= 0) & (squares > 0)
     strength[lone] = theta[plan.lone[lone]]

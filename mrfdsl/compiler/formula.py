@@ -43,12 +43,9 @@ def _summed(term: Any, loops: Sequence[Loop], condition: Expr | None) -> Any:
     term = sympy.Piecewise((term, _test(condition)), (0, True)) if condition else term
     for loop in reversed(loops):
         indices = [sympy.Symbol(name) for name in loop.names]
-        if isinstance(loop.set, syntax.Range):
-            limits = [(indices[0], _expression(loop.set.low), _expression(loop.set.high))]
-        elif isinstance(loop.set, syntax.Subsets):
-            limits = [(i, before + 1, _size(loop.set.set)) for i, before in zip(indices, [0, *indices], strict=False)]
-        elif len(indices) == 1:
-            limits = [(indices[0], 1, _size(loop.set))]
+        if isinstance(loop.set, syntax.Subsets) or len(indices) == 1:
+            low, high = _bounds(loop.set.set if isinstance(loop.set, syntax.Subsets) else loop.set)
+            limits = [(i, before + 1, high) for i, before in zip(indices, [low - 1, *indices], strict=False)]
         else:
             element = sympy.Symbol("".join(loop.names) + "′", integer=True)
             members = sympy.IndexedBase(_set_name(loop.set))
@@ -56,6 +53,12 @@ def _summed(term: Any, loops: Sequence[Loop], condition: Expr | None) -> Any:
             limits = [(element, 1, _size(loop.set))]
         term = sympy.Sum(term, *reversed(limits))
     return term
+
+
+def _bounds(members: SetExpr) -> tuple[Any, Any]:
+    if isinstance(members, syntax.Range):
+        return _expression(members.low), _expression(members.high)
+    return 1, _size(members)
 
 
 def _set_name(members: SetExpr) -> str:

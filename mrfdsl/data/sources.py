@@ -105,7 +105,10 @@ def holds_examples(items: Sequence[Any], request: Request) -> bool:
     first, slot = items[0], request.sole_slot
     if isinstance(first, Mapping) or is_graph(first) or is_frame(first):
         return True
-    return bool(arities(request)) and not request.options.names and (not slot or rank(first) >= len(slot.axes))
+    names = request.options.names
+    if names and not request.explicit.names and all(map(is_list, items)):  # remembered names need rows that fit them
+        names = len(set(map(len, items))) == 1 and len(first) <= len(names)
+    return bool(arities(request)) and not names and (not slot or rank(first) >= len(slot.axes))
 
 
 def eager_frame(native: Any) -> Any:

@@ -39,7 +39,10 @@ def kind_of(name: str) -> Any:
     for entry in entry_points(group=ENTRY_POINT, name=name):
         return entry.load()
     known = [AUTO, *names()]
-    raise OptionError(f"There is no learner '{name}'. The learners are {listing(known)}.{suggestion(name, known)}")
+    raise OptionError(
+        f"There is no learner '{name}'. The learners are {listing(known)}.{suggestion(name, known)} "
+        f"An installed package adds one under the entry-point group {ENTRY_POINT}."
+    )
 
 
 def options_of(kind: Any) -> dict[str, Field]:

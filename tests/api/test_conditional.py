@@ -175,3 +175,10 @@ def test_samples_of_a_long_table_read_back():
     samples = crf.sample(3, data=data, seed=0)
     drawn = [{**sentence, "y": y} for sample in samples["y"] for sentence, y in zip(data, sample, strict=True)]
     assert crf.log_prob(samples.to_frame()) == pytest.approx(crf.log_prob(drawn))
+
+
+def test_a_tagger_from_a_file_reads_lists_of_words(tmp_path):
+    (path := tmp_path / "train.conll").write_text("a X\nb Y\n\nb Y\n")
+    text = "set T = rows\ninput w[T]: levels\nvar y[T]: levels\nclique (w[t], y[t]) for t in T with shared, l2(1)"
+    tags = mrfdsl.parse(text).fit(path, names="w,y").predict([["b", "a"], ["a"]])
+    assert [own.tolist() for own in tags] == [["Y", "X"], ["X"]]

@@ -58,7 +58,7 @@ def test_a_larger_clique_gives_the_root_mean_square_over_the_other_levels():
 
 def test_a_binary_pair_keeps_its_sign_under_a_larger_clique():
     text = "var a, b, c: bit\nparam J = -2, K = 1\nclique (a, b): J * a * b\nclique (a, b, c): K * a * b * c"
-    assert strengths(mrfdsl.parse(text))["a", "b"] == pytest.approx(-1.5)
+    assert strengths(mrfdsl.parse(text))["a", "b"] == pytest.approx(-2)
 
 
 @pytest.mark.parametrize("sites", [5, 25], ids=["tables", "one matrix"])

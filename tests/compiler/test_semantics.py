@@ -108,6 +108,12 @@ def test_sets_from_outside(edges, tmp_path):
     assert math.exp(model.log_z()) == pytest.approx(12)
 
 
+def test_the_formula_sums_pairs_over_their_own_labels():
+    formula = mrfdsl.parse("var x[3]: bit\nclique (x[i], x[j]) for i, j in pairs(3): x[i] * x[j]").compile().formula
+    i, j = sympy.symbols("i j")
+    assert formula.limits == ((j, i + 1, 2), (i, 0, 2))
+
+
 def test_the_formula_keeps_its_sums_and_adds_up_to_the_score():
     text = (
         "var x[3]: spin\nparam h, J[3]\nclique (x[i]) for i in 3: h * x[i]\n"
