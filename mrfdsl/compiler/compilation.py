@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from math import prod
 
 import numpy as np
@@ -23,13 +23,13 @@ from mrfdsl.family.state import FREE, Layout, State
 from mrfdsl.family.structure import Batch, Block, Structure
 from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.grounding import Cliques, Ground
+from mrfdsl.kernels.products import transposed
 from mrfdsl.language.syntax import ParamDecl
-from mrfdsl.resources import parallel_map, require_memory, spans
+from mrfdsl.resources import parallel_map, require_memory
 
 _SHARD, _LEAST_SHARD = 30_000, 8000  # variables, where examples stand side by side
 BYTES_PER_PARAMETER = 80  # θ, its gradient and an optimiser's memory
 _MOST_KEYS = 2**56
-_TURNED = 1 << 18  # cells that are transposed at a time, within the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -270,15 +270,9 @@ def _state(ground: Ground, layout: Layout) -> State:
     for name, placed in ground.arrays.items():
         if binding.observations and not placed.hidden:
             values, span = binding.observations.values[name], placed.span
-            values = values[ground.cells(name)][:, None] if binding.conditional else values.reshape(lanes, -1).T
-            if placed.array.domains:
-                parallel_map(
-                    partial(_copy_codes, values, state.codes[span]), spans(lanes, max(_TURNED // (len(values) + 1), 64))
-                )
-            else:
-                state.reals[span.start - layout.discrete : span.stop - layout.discrete] = values
+            values = values[ground.cells(name)][None] if binding.conditional else values.reshape(lanes, -1)
+            if not placed.array.domains:
+                transposed(values, state.reals[span.start - layout.discrete : span.stop - layout.discrete])
+            elif transposed(values, state.codes[span]).min(initial=0) < FREE:
+                np.maximum(state.codes[span], FREE, out=state.codes[span])
     return state
-
-
-def _copy_codes(values: np.ndarray, codes: np.ndarray, lanes: slice) -> None:
-    codes[:, lanes] = np.maximum(np.ascontiguousarray(values[:, lanes]), FREE)

@@ -6,16 +6,13 @@ from typing import Any, TypeVar
 Value = TypeVar("Value")
 
 
-class Cache:
+class Cache(dict[Hashable, Any]):
     """`cache(key, make)` is `make()`, computed once. A pickled or copied cache starts empty."""
 
-    def __init__(self) -> None:
-        self._values: dict[Hashable, Any] = {}
-
     def __call__(self, key: Hashable, make: Callable[[], Value]) -> Value:
-        if key not in self._values:
-            self._values[key] = make()
-        return self._values[key]
+        if key not in self:
+            self[key] = make()
+        return self[key]
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Cache, ()

@@ -15,6 +15,7 @@ from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product
 
 _ALL = -1
+_SAMPLED = 50  # variables
 _SPARSE = 0.45  # below this share of ones, summing rows beats a dense product
 
 
@@ -114,16 +115,18 @@ class Side:
         return state.derived((self, dtype), columns)
 
     def share_of_ones(self, state: State) -> float:
-        """How full φ is, or 1 if it holds anything but zeros and ones."""
+        """Roughly how full φ is, or 1 if it holds anything but zeros and ones."""
 
         def share() -> float:
-            ones = codes.size if self._indicated == _ALL else np.count_nonzero(codes == self._indicated)
-            return ones / (self.width * state.lanes)
+            codes = state.codes[self.variables]
+            if self._indicated is None or (state.soft is not None and (codes[0, 0] < 0 or codes.min() < 0)):
+                return 1.0
+            if self._indicated == _ALL:
+                return len(codes) / self.width
+            sample = codes[:: len(codes) // _SAMPLED | 1]
+            return np.count_nonzero(sample == self._indicated) / sample.size
 
-        codes = state.codes[self.variables]
-        if self._indicated is None or (state.soft is not None and state.of_codes((self, "least"), codes.min) < 0):
-            return 1.0
-        return state.of_codes((self, "share"), share)
+        return state.derived((self, "share"), share)
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""

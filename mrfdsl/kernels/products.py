@@ -9,6 +9,7 @@ from mrfdsl.resources import parallel_map, spans
 
 _TASK = 6_000_000  # multiply-adds that are worth handing to a thread
 _TILE = 32
+_LARGE = 2_000_000  # numbers in a transpose that is worth compiling for
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,4 +55,15 @@ def product(
             result[:, cut] += (right[:, cut].T @ left.T).T if turned else left @ right[:, cut]
 
     parallel_map(multiply, _cuts(columns, left.size * columns))
+    return out
+
+
+def transposed(array: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`array.T` in C order. NumPy copies it a number at a time."""
+    out = np.empty(array.shape[::-1], array.dtype) if out is None else out
+    if array.dtype == out.dtype and array.flags.c_contiguous and array.size > _LARGE:
+        turn, rows = vectorised("rows").turn, 2 * _TILE * (1 + _TASK // (16 * _TILE * array.shape[1] + 1))
+        parallel_map(lambda cut: turn(array, out, cut.start, cut.stop), spans(len(array), rows))
+    else:
+        out[:] = array.T
     return out

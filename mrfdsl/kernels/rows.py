@@ -9,7 +9,7 @@ from mrfdsl.kernels.jit import compiled, inlined
 from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, peek, put, splat, store, transpose
 
 _STRIP = 16  # result rows that are turned together
-_PANEL = 1 << 14  # numbers
+_PANEL = 1 << 13  # numbers
 
 
 @partial(inlined, allocates=True)
@@ -21,16 +21,39 @@ def _aligned(rows: int) -> Any:
 
 
 @inlined
-def _turn(source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int) -> None:
-    """Copy a block of `rows` by `columns` from `source` to `target`, transposed."""
+def _turn(
+    source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int, add: bool
+) -> None:
+    """Copy or `add` a block of `rows` by `columns` from `source` to `target`, transposed."""
     for r in range(0, rows, SQUARE):
         for c in range(0, columns, SQUARE):
             if r + SQUARE <= rows and c + SQUARE <= columns:
-                transpose(source, start + r * step + c, step, target, place + c * stride + r, stride)
+                transpose(source, start + r * step + c, step, target, place + c * stride + r, stride, add)
             else:
                 for i in range(r, min(r + SQUARE, rows)):
                     for j in range(c, min(c + SQUARE, columns)):
-                        target[np.uint64(place + j * stride + i)] = source[np.uint64(start + i * step + j)]
+                        at, value = np.uint64(place + j * stride + i), source[np.uint64(start + i * step + j)]
+                        target[at] = target[at] + value if add else value
+
+
+@compiled
+def turn(source: np.ndarray, target: np.ndarray, begin: int, end: int) -> None:
+    """`target[:, begin:end] = source[begin:end].T`, by blocks that stay in the cache."""
+    step, stride = source.shape[1], target.shape[1]
+    for top in range(begin, end, 2 * WIDTH):
+        for left in range(0, step, 2 * WIDTH):
+            height, width = min(2 * WIDTH, end - top), min(2 * WIDTH, step - left)
+            _turn(
+                source.ravel(),
+                top * step + left,
+                step,
+                target.ravel(),
+                left * stride + top,
+                stride,
+                height,
+                width,
+                False,
+            )
 
 
 @inlined
@@ -79,19 +102,16 @@ def sum_rows(
         for column in range(left, left if in_place else right, WIDTH):
             width, tile = min(WIDTH, right - column), (column - left) * depth
             if dense_turned:
-                _turn(source, column * step, step, panel, tile, WIDTH, width, depth)
+                _turn(source, column * step, step, panel, tile, WIDTH, width, depth, False)
             else:
                 for k in range(depth):
                     store(panel, tile + k * WIDTH, peek(source, column + k * step))
         held, start, reach, pitch = (source, left, 1, step) if in_place else (panel, 0, depth, WIDTH)
         for top in range(0, rows if out_turned else 0, _STRIP):
             height = min(_STRIP, rows - top)
-            if add:
-                _turn(target, left * stride + top, stride, strip, 0, WIDTH, right - left, height)
             for r in range(height):
-                before = load(strip, r * WIDTH) if add else zero
-                store(strip, r * WIDTH, _sum(first, picked, gains, top + r, held, start, pitch, before))
-            _turn(strip, 0, WIDTH, target, left * stride + top, stride, height, right - left)
+                store(strip, r * WIDTH, _sum(first, picked, gains, top + r, held, start, pitch, zero))
+            _turn(strip, 0, WIDTH, target, left * stride + top, stride, height, right - left, add)
         for r in range(0 if out_turned else rows):
             for column in range(left, left if add and first[r] == first[r + 1] else right, WIDTH):
                 at, tile = r * stride + column, start + (column - left) * reach
@@ -106,28 +126,26 @@ def active(codes: np.ndarray, offsets: np.ndarray, only: int) -> tuple[np.ndarra
     Variable v has the columns from `offsets[v]`: one for each level, or just one for the level `only`.
     """
     variables, lanes = codes.shape
-    picked, columns = np.empty(variables * lanes, np.int32), np.empty(variables * lanes, np.int32)
-    by_column, by_lane, count = np.zeros(offsets[-1] + 1, np.int32), np.zeros(lanes + 2, np.int32), np.uint64(0)
+    picked, turned = np.empty(variables * lanes, np.int32), np.empty(variables * lanes, np.int32)
+    by_column, by_lane = np.zeros(offsets[-1] + 1, np.int32), np.zeros(lanes + 1, np.int32)
+    ends, count, one = (np.arange(lanes) * variables).astype(np.uint64), np.uint64(0), np.uint64(1)
     for v in range(variables):
         for column in range(offsets[v], offsets[v + 1]):
             level = column - offsets[v] if only < 0 else only
             for lane in range(0, lanes, 2 * WIDTH):
                 found = _ones(codes, v, lane, level) | _ones(codes, v, lane + WIDTH, level) << WIDTH
                 while found:
-                    own = np.uint32(lane + first_bit(found))
-                    picked[count], columns[count] = own, column
-                    by_lane[own + np.uint32(2)] += 1
-                    count += np.uint64(1)
-                    found &= found - 1
+                    own = np.uint64(lane + first_bit(found))
+                    picked[count], turned[ends[own]] = own, column
+                    count, ends[own], found = count + one, ends[own] + one, found & found - 1
             by_column[column + 1] = count
+    columns = np.empty(count, np.int32)
     for lane in range(lanes):
-        by_lane[lane + 2] += by_lane[lane + 1]
-    turned = np.empty(count, np.int32)
-    for p in range(count):
-        at = np.uint32(picked[p] + 1)
-        turned[np.uint32(by_lane[at])] = columns[p]
-        by_lane[at] += 1
-    return by_column, picked[:count], by_lane[:-1], turned
+        own_columns = turned[lane * variables : ends[lane]]
+        for k in range(len(own_columns)):
+            columns[np.uint64(by_lane[lane] + k)] = own_columns[k]
+        by_lane[lane + 1] = by_lane[lane] + len(own_columns)
+    return by_column, picked[:count], by_lane, columns
 
 
 @inlined
@@ -139,20 +157,17 @@ def _ones(codes: Any, v: int, lane: int, level: int) -> Any:
 
 @compiled
 def mirror(matrix: np.ndarray, add: bool, begin: int, end: int) -> None:
-    """For rows `begin:end` of the upper triangle: copy it to the lower one, or `add` the lower one to it."""
-    size, flat, block = len(matrix), matrix.ravel(), np.empty(WIDTH * WIDTH, matrix.dtype)
+    """For rows `begin:end` of the upper triangle: copy it to an empty lower one, or `add` the lower one to it."""
+    size, flat = len(matrix), matrix.ravel()
     for top in range(begin, end, WIDTH):
         height = min(WIDTH, end - top)
         for left in range(top, size, WIDTH):
             width, upper, lower = min(WIDTH, size - left), top * size + left, left * size + top
-            if add:
-                _turn(flat, lower, size, block, 0, WIDTH, width, height)
-                for r in range(height):
-                    for c in range(width):
-                        flat[np.uint64(upper + r * size + c)] += block[np.uint64(r * WIDTH + c)]
-            elif left > top:
-                _turn(flat, upper, size, flat, lower, size, height, width)
+            if left == top:
+                for r in range(top, top + height):
+                    for c in range(top, r + 1):
+                        matrix[r, c] = matrix[c, r] = matrix[r, c] + matrix[c, r]
+            elif add:
+                _turn(flat, lower, size, flat, upper, size, width, height, True)
             else:
-                for r in range(height):
-                    for c in range(r):
-                        flat[upper + r * size + c] = flat[upper + c * size + r]
+                _turn(flat, upper, size, flat, lower, size, height, width, False)

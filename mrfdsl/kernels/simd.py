@@ -162,14 +162,17 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
 
 
 @intrinsic
-def _store_some(_: Any, array: Any, position: Any, truths: Any, vector: Any) -> Any:
+def _store_some(_: Any, array: Any, position: Any, count: Any, vector: Any) -> Any:
+    """By way of the stack, since a masked store is slow on some processors, and absent for bytes on most."""
+
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-        value = builder.trunc(values[3], stored) if vector == INTEGERS else values[3]
-        operands = [value, _address(context, builder, array, *values[:2]), _INT(1), values[2]]
-        call(builder, f"llvm.masked.store.v{WIDTH}{stored.element.intrinsic_name}.p0", ir.VoidType(), operands)
+        whole = cgutils.alloca_once(builder, stored)
+        builder.store(builder.trunc(values[3], stored) if vector == INTEGERS else values[3], whole)
+        target = _address(context, builder, array, *values[:2])
+        cgutils.raw_memcpy(builder, target, whole, values[2], context.get_abi_sizeof(stored.element))
 
-    return types.void(array, types.intp, truths, vector), generate
+    return types.void(array, types.intp, types.intp, vector), generate
 
 
 @intrinsic
@@ -221,8 +224,8 @@ def _shuffled(context: Any, builder: Any, row: Any, places: Any) -> Any:
 
 
 @intrinsic
-def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any) -> Any:
-    """Copy the square whose rows begin at `start + k * step` to the columns of the one at `place`."""
+def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any, add: Any) -> Any:
+    """Copy, or `add`, the square whose rows begin at `start + k * step` to the columns of the one at `place`."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
         def row(kind: Any, array: Any, first: Any, distance: Any, k: int) -> Any:
@@ -233,10 +236,15 @@ def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: An
         for side in (4, 2, 1):  # swap the blocks off the diagonal, and then do so within each block
             picks = [_picks([k & ~side | own | SQUARE * bool(k & side) for k in range(SQUARE)]) for own in (0, side)]
             rows = [builder.shuffle_vector(rows[k & ~side], rows[k | side], picks[k & side > 0]) for k in range(SQUARE)]
-        for k in range(SQUARE):
-            builder.store(rows[k], row(target, values[3], values[4], values[5], k), align=1)
+        places = [row(target, values[3], values[4], values[5], k) for k in range(SQUARE)]
+        plus = builder.fadd if target.dtype in types.real_domain else builder.add
+        with builder.if_else(values[6]) as branches:
+            for branch, adding in zip(branches, (True, False), strict=True):
+                with branch:
+                    for own, at in zip(rows, places, strict=True):
+                        builder.store(plus(own, builder.load(at, align=1)) if adding else own, at, align=1)
 
-    return types.void(source, types.intp, types.intp, target, types.intp, types.intp), generate
+    return types.void(source, types.intp, types.intp, target, types.intp, types.intp, types.boolean), generate
 
 
 @intrinsic
@@ -276,7 +284,7 @@ def put(array: Any, position: int, count: int, vector: Any) -> None:
     if count == WIDTH:
         store(array, position, vector)
     else:
-        _store_some(array, position, lane_numbers() < count, vector)
+        _store_some(array, position, count, vector)
 
 
 @inlined

@@ -7,6 +7,7 @@ import numpy as np
 from mrfdsl.kernels.jit import kernel
 
 _FEW, _LONG = 6, 64  # lanes
+_CACHED = 4096  # numbers
 
 
 @kernel
@@ -46,7 +47,9 @@ def contract(
     states = np.flatnonzero(needed)
     # With few states to tell apart, masking for each of them vectorises, which indexing does not.
     masking = alone or (lanes >= _LONG and len(states) * places <= 8)
-    counting = transpose and places == 1 and place < 0 and not scaled and lanes < _LONG and len(states) <= 2
+    if transpose and places == 1 and place < 0 and not scaled and len(out) == 1 and len(states) <= 2 and lanes:
+        _count(tables, states, scopes, which, codes, soft, offsets, out[0])
+        return
     for c in range(len(scopes)):
         table, row, lowest = np.uint64(which[c]), rows[c], np.int32(0)
         if lanes < _FEW and not len(soft):
@@ -60,9 +63,6 @@ def contract(
                         tables[table, entry] += gain * out[target, lane]
                     else:
                         out[target, lane] += gain * tables[table, entry]
-            continue
-        if counting:
-            _count(tables, table, states, codes, np.uint64(scopes[c, 0]), soft, offsets, out, np.uint64(row))
             continue
         for lane in range(0 if masking else lanes):
             cell_of[lane] = 0
@@ -106,16 +106,23 @@ def _index(
             out[row, lane] += gains[c, lane] * tables[table, cell]
 
 
-def _count(
-    tables: Any, table: Any, states: Any, codes: Any, v: Any, soft: Any, offsets: Any, weight: Any, row: Any
-) -> None:
-    """Add the weight of each state of one variable. Over a few lanes, one pass is much faster than several."""
-    for state in states:
-        column, total = np.uint64(offsets[v] + state), weight.dtype.type(0)
-        for lane in range(codes.shape[1]):
-            known = weight.dtype.type(codes[v, lane] == state)
-            total += weight[row, lane] * (soft[column, lane] if codes[v, lane] < 0 else known)
-        tables[table, state] += total
+def _count(tables: Any, states: Any, scopes: Any, which: Any, codes: Any, soft: Any, offsets: Any, weight: Any) -> None:
+    """Add the weight of some states of single variables, as a product of their indicators with the lanes' weights."""
+    chances = np.empty((_CACHED // len(weight) + 1, len(weight)), weight.dtype)
+    for first in range(0, len(scopes), len(chances)):
+        count = min(len(chances), len(scopes) - first)
+        for state in states:
+            for k in range(count):
+                v, level, lowest = np.uint64(scopes[first + k, 0]), np.int32(state), np.int32(0)
+                for lane in range(len(weight)):
+                    chances[k, lane] = codes[v, lane] == level
+                    lowest |= codes[v, lane]
+                column = np.uint64(offsets[v] + state)
+                for lane in range(len(weight) if lowest < 0 and len(soft) else 0):
+                    chances[k, lane] += soft[column, lane] * (codes[v, lane] < 0)
+            sums = np.dot(chances[:count], weight)
+            for k in range(count):
+                tables[np.uint64(which[first + k]), state] += sums[k]
 
 
 def _weigh(share: Any, codes: Any, v: Any, state: Any, soft: Any, column: Any, hard: Any) -> None:

@@ -10,8 +10,8 @@ import numpy as np
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.conditionals import covering
+from mrfdsl.kernels.products import transposed
 from mrfdsl.learners.problem import Problem
-from mrfdsl.resources import parallel_map, spans
 
 _MOST_REPEATS = 16  # an epoch has at most this many draws for each distinct example
 _POOLED_CHUNKS, _POOLED_UPDATES = 32, 512  # so that a sorted table still gives mixed minibatches
@@ -53,7 +53,7 @@ def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batc
         batch, draws = Batch(batch.structure, pool, np.ones((1, pool.lanes))), pool.lanes
     state = batch.state
     seen = covering(state.unknown_shares < 1)
-    codes, reals = state.derived("by lane", lambda: (_turned(state.codes[seen]), _turned(state.reals)))
+    codes, reals = state.derived("by lane", lambda: (transposed(state.codes[seen]), transposed(state.reals)))
     for run in np.array_split(rng.permutation(_evenly(batch.weight[0], draws, rng)), -(-draws // size)):
         taken = batch.structure.layout.blank(len(run))
         taken.codes[seen], taken.reals[:] = codes.take(run, 0).T, reals.take(run, 0).T
@@ -64,10 +64,3 @@ def _evenly(weights: np.ndarray, draws: int, rng: np.random.Generator) -> np.nda
     """Evenly spaced draws take each item as often as its weight says, give or take one."""
     marks = (np.arange(draws) + rng.random()) * (weights.sum() / draws)
     return np.minimum(np.searchsorted(weights.cumsum(), marks, "right"), len(weights) - 1)
-
-
-def _turned(array: np.ndarray) -> np.ndarray:
-    """The transpose, copied a block at a time, which keeps it within the cache."""
-    turned = np.empty(array.shape[::-1], array.dtype)
-    parallel_map(lambda run: np.copyto(turned[run], array[:, run].copy().T), spans(len(turned), 512))
-    return turned

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
-from mrfdsl.kernels.products import Rows, product
+from mrfdsl.kernels.products import Rows, product, transposed
 from mrfdsl.kernels.rows import mirror
 
 sizes = st.integers(1, 100)
@@ -30,3 +30,9 @@ def test_mirror(size):
     mirror(added, True, 0, size)
     assert (copied == np.triu(matrix, 1) + np.triu(matrix, 1).T).all()
     assert (np.triu(added, 1) == np.triu(matrix + matrix.T, 1)).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.float32])
+def test_a_large_transpose(dtype):
+    array = np.random.default_rng(0).integers(-100, 100, (3001, 701)).astype(dtype)
+    assert (transposed(array) == array.T).all()
