@@ -16,7 +16,7 @@ from mrfdsl.compiler.tabulation import Piece, intern
 from mrfdsl.family.maps import Product, Sparse
 from mrfdsl.family.state import Layout
 from mrfdsl.family.tables import Gain, Tables
-from mrfdsl.graph.sets import ragged_range
+from mrfdsl.kernels.entries import write_out
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,11 @@ class _Rows:
         row, cell = np.divmod(self.flat, self.cells)
         uses, filled = (np.bincount(rows, minlength=self.count) for rows in (self.of_clique, row))
         kept = uses * (filled - 2) > 2 * self.cells
-        listed = np.flatnonzero((~kept & (filled > 0)).take(self.of_clique))
-        own = self.of_clique.take(listed)
-        owner, entry = ragged_range(filled.take(own))
-        entry += (filled.cumsum() - filled).take(own).take(owner)
-        cells = (table.take(listed) * self.cells).take(owner) + cell.take(entry)
-        values = self.values.take(entry) * scale.take(listed).take(owner)
-        rest = Sparse.of(cells, self.index.take(entry), values, (tables, self.cells))
+        listed, entries = filled * ~kept, (cell, self.index, self.values)
+        written = write_out(len(table) + uses @ listed)(
+            self.of_clique, table * self.cells, scale, filled.cumsum() - filled, listed, *entries
+        )
+        rest = Sparse.of(*written, (tables, self.cells))
         if not kept.any():
             return rest
         number, clique, entry = kept.cumsum() - 1, np.flatnonzero(kept.take(self.of_clique)), kept.take(row)

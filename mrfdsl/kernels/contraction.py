@@ -91,8 +91,7 @@ def log_passes(
 ) -> bool:
     """`scaled_passes` on logs, which is slower and cannot fail."""
     for lane in range(len(evidence)):
-        _condition(tape, work, evidence[lane])
-        _add_logs(tape, work, evidence[lane], log_z[lane], LOG)
+        _log_pass(tape, work, evidence[lane], log_z[lane], LOG)
         if len(work.mass):
             _seed(tape, work, log_z[lane])
             _share(tape, work, evidence[lane], weight[lane], marginals[lane], 0, len(tape.steps), LOG)
@@ -117,8 +116,7 @@ def choose(
     values, offsets = work.values, tape.offsets
     for lane in range(len(states)):
         if lane < len(evidence):
-            _condition(tape, work, evidence[lane])
-            _add_logs(tape, work, evidence[lane], value[lane], semiring)
+            _log_pass(tape, work, evidence[lane], value[lane], semiring)
         for k in range(len(tape.steps) - 1, -1, -1):
             left, right, pattern, _ = _step(tape.steps, k)
             count, a_stride, b_stride, entry, inner, _ = _pattern(tape.patterns, pattern)
@@ -214,10 +212,22 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
     return True
 
 
-def _add_logs(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int) -> None:
-    values, offsets, at = work.values, tape.offsets, work.at
+def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int) -> None:
+    _condition(tape, work, evidence)
+    for start, stop, is_matrix in tape.runs:
+        if is_matrix and semiring == MAX:
+            _maximise_matrix(tape, work, evidence, start, stop)
+        else:
+            _add_logs(tape, work, evidence, start, stop, semiring)
     for k in range(len(tape.steps)):
-        left, right, pattern, part = _step(tape.steps, k)
+        if work.at[tape.first + k + 1] == work.at[tape.first + k] + 1:
+            log_z[tape.steps[k, 3]] += work.values[work.at[tape.first + k]]
+
+
+def _add_logs(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int, semiring: int) -> None:
+    values, offsets, at = work.values, tape.offsets, work.at
+    for k in range(start, stop):
+        left, right, pattern, _ = _step(tape.steps, k)
         count, a_stride, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
         low, high = _allowed(evidence, tape.summed[k], count)
         for o in range(outer):
@@ -235,8 +245,6 @@ def _add_logs(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, s
                         total += math.exp(values[a + s * a_stride] + values[b + s * b_stride] - top)
                     top += math.log(total)
                 values[c + i] = top
-        if inner == 1:
-            log_z[part] += values[at[tape.first + k]]
 
 
 def _seed(tape: Tape, work: Work, log_z: np.ndarray) -> None:
@@ -295,9 +303,12 @@ def _share(
 
 
 def _operands(
-    tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int
+    tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int, barred: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A run's vectors `[contraction, state]`, their matrix `[state, cell]`, and where its entries lie."""
+    """A run's vectors `[contraction, state]`, their matrix `[state, cell]`, and where its entries lie.
+
+    A state that the evidence rules out has the value `barred`.
+    """
     values, offsets = work.values, tape.offsets
     _, right, pattern, _ = _step(tape.steps, start)
     count, _, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
@@ -308,7 +319,7 @@ def _operands(
         for s in range(count):
             vectors[row, s] = values[a + s]
         if high - low < count:
-            vectors[row, :low] = vectors[row, high:] = 0
+            vectors[row, :low] = vectors[row, high:] = barred
     matrix, where = np.empty((count, inner * outer), values.dtype), np.empty((count, inner * outer), np.uint32)
     for s in range(count):
         for o in range(outer):
@@ -320,9 +331,24 @@ def _operands(
 
 
 def _multiply_matrix(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int) -> None:
-    vectors, matrix, _ = _operands(tape, work, evidence, start, stop)
+    vectors, matrix, _ = _operands(tape, work, evidence, start, stop, 0.0)
     results = work.values[work.at[tape.first + start] : work.at[tape.first + stop]]
     np.dot(vectors, matrix, results.reshape(stop - start, -1))
+
+
+def _maximise_matrix(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int) -> None:
+    vectors, matrix, _ = _operands(tape, work, evidence, start, stop, -np.inf)
+    results = work.values[work.at[tape.first + start] : work.at[tape.first + stop]].reshape(stop - start, -1)
+    by_state = vectors.T.copy()
+    tops, before = np.empty_like(by_state[0]), np.empty_like(by_state[0])  # two, so that no store is conditional
+    for c in range(matrix.shape[1]):
+        tops[:] = -np.inf
+        for s in range(len(matrix)):
+            tops, before, entry = before, tops, matrix[s, c]
+            for row in range(len(tops)):
+                tops[row] = max(before[row], by_state[s, row] + entry)
+        for row in range(len(tops)):
+            results[row, c] = tops[row]
 
 
 def _share_matrix(
@@ -330,7 +356,7 @@ def _share_matrix(
 ) -> None:
     """With R = mass(C) / C: mass(A) = A ∘ R Bᵀ, and mass(B) = B ∘ Aᵀ R."""
     mass, real = work.mass, work.values.dtype.type
-    vectors, matrix, where = _operands(tape, work, evidence, start, stop)
+    vectors, matrix, where = _operands(tape, work, evidence, start, stop, 0.0)
     begin, end = work.at[tape.first + start], work.at[tape.first + stop]
     ratio, results = mass[begin:end], work.values[begin:end]
     for c in range(len(ratio)):

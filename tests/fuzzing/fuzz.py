@@ -14,6 +14,7 @@ import atheris
 
 # Numba cannot compile instrumented code, so these come first.
 import mrfdsl.kernels.agreement
+import mrfdsl.kernels.entries
 import mrfdsl.kernels.packing
 import mrfdsl.kernels.tables
 
