@@ -182,15 +182,17 @@ def _intern(axes: np.ndarray, count: int, rows: list[int], start: list[int], rem
 def offsets(rows: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Where each cell of a result lies in its two operands, as the sum of an outer and an inner offset.
 
-    Gives a row for each pattern (states summed, their two strides, first offset, inner count, outer count),
-    and the offsets `[entry, operand]`, with a pattern's inner ones before its outer ones.
+    Gives a row for each pattern (states summed, their two strides, first offset, inner count, outer count, and
+    whether it is a plain product of two tables that are laid out as the result is), and the offsets `[entry, operand]`,
+    with a pattern's inner ones before its outer ones.
     """
-    patterns = np.empty((len(start) - 1, 6), np.uint32)
+    patterns = np.empty((len(start) - 1, 7), np.uint32)
     split = np.empty(len(patterns), np.int64)
     total = 0
     for k in range(len(patterns)):
-        inner, outer, split[k] = 1, 1, start[k + 1]
-        for row in range(start[k] + 1, start[k + 1]):
+        inner, outer, split[k], patterns[k, 6] = 1, 1, start[k + 1], rows[start[k], 0] == 1
+        for row in range(start[k + 1] - 1, start[k], -1):
+            patterns[k, 6] &= rows[row, 1] == outer and rows[row, 2] == outer
             outer *= rows[row, 0]
         while outer > 1 and (inner < _LEAST_INNER or inner < outer):
             split[k] -= 1

@@ -14,6 +14,7 @@ from mrfdsl.kernels.jit import kernel
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
 
 _INDEX_BITS = 2**40 - 1
+_ALIGNED = 6  # a column of the patterns
 
 
 class Tape(NamedTuple):
@@ -173,6 +174,11 @@ def _multiply(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: in
     for k in range(start, stop):
         left, right, pattern, _ = _step(tape.steps, k)
         count, a_stride, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
+        if tape.patterns[pattern, _ALIGNED]:
+            a, b, c = _index(at[left]), _index(at[right]), _index(at[tape.first + k])
+            for i in range(inner * outer):
+                values[c + i] = values[a + i] * values[b + i]
+            continue
         low, high = _allowed(evidence, tape.summed[k], count)
         for o in range(outer):
             c = _index(at[tape.first + k] + o * inner)
@@ -277,6 +283,12 @@ def _share(
         low, high = _allowed(evidence, v, count)
         a_weight = real(weight[part] if left < tape.first else 1)
         b_weight = real(weight[part] if right < tape.first else 1)
+        if tape.patterns[pattern, _ALIGNED] and v < 0:
+            for table, own in ((left, a_weight), (right, b_weight)):
+                a, c = _index(at[table]), _index(at[tape.first + k])
+                for i in range(inner * outer):
+                    mass[a + i] += own * mass[c + i]
+            continue
         scale, is_sum = work.scale[k], high > low + 1
         for o in range(outer):
             c = _index(at[tape.first + k] + o * inner)
@@ -360,7 +372,7 @@ def _share_matrix(
     begin, end = work.at[tape.first + start], work.at[tape.first + stop]
     ratio, results = mass[begin:end], work.values[begin:end]
     for c in range(len(ratio)):
-        ratio[c] = ratio[c] / results[c] if results[c] > 0 else real(0)
+        ratio[c] /= results[c] + real(results[c] == 0)  # which then has no mass
     ratios = ratio.reshape(stop - start, -1)
     back = np.dot(ratios, matrix.T)
     for k in range(start, stop):

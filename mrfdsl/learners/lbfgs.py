@@ -28,7 +28,7 @@ class History:
     """The last few steps s and changes of gradient y, and their products with one another."""
 
     def __init__(self, size: int, dtype: np.dtype) -> None:
-        self.depth = 6 if size > 10**6 else 10 if size > 10**4 else 40
+        self.depth = 6 if size > 10**6 else 20 if size > 10**4 else 40
         self.vectors = np.zeros((2 * self.depth, size), dtype)  # s and y by turns
         self.products = np.zeros((2 * self.depth, 2 * self.depth))
         self.order: list[int] = []  # the row of each s, oldest first
