@@ -15,6 +15,8 @@ from mrfdsl.learners.problem import Problem
 Memory = dict[str, np.ndarray]
 
 _MOMENTUM, _SECOND_MOMENT, _MEANS = 0.9, 0.999, 0.99  # what each running average keeps of itself
+# Hidden variables are far from their optimum after fewer updates than this, and then longer steps do better.
+UNHURRIED = 12_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,9 @@ class Adam:
         # Steps in all of a variable's weights add up in its field.
         degree = problem.size * problem.total / problem.cells
         ends = np.sort([0, *(array.stop for array in problem.arrays)])
-        return Adam(problem, rate or float(np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)), updates, centred, ends)
+        usual = np.clip(0.035 / np.sqrt(degree), 0.002, 0.02)
+        hasty = min(usual * min(np.sqrt(UNHURRIED / updates), 2.5), 0.01) * problem.has_hidden
+        return Adam(problem, rate or float(max(usual, hasty)), updates, centred, ends)
 
     def move(self, theta: np.ndarray, gradient: Gradient, memory: Memory, update: int) -> None:
         geometry = self._following(gradient, memory, update)

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from mrfdsl.errors import FitError
-from mrfdsl.learners.ascent import Adam, Gradient, Memory, Plain
+from mrfdsl.learners.ascent import UNHURRIED, Adam, Gradient, Memory, Plain
 from mrfdsl.learners.centring import centred
 from mrfdsl.learners.minibatches import updates_per_epoch
 from mrfdsl.learners.problem import Problem, Step, option
@@ -46,7 +46,7 @@ class Stochastic(ABC):
             return min(int(np.ceil(self.epochs * per_epoch)), self.max_iter or 2**62)
         if problem.conditional or problem.size * problem.total < problem.cells / 10:
             return self.max_iter or 1000  # each minibatch says much about each parameter
-        epochs, fewest, most = (100, 12_000, 60_000) if problem.has_hidden else (20, 4000, 20_000)
+        epochs, fewest, most = (100, UNHURRIED, 60_000) if problem.has_hidden else (20, 4000, 20_000)
         return self.max_iter or int(np.clip(epochs * per_epoch, fewest, most))
 
     @centred
