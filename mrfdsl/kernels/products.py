@@ -1,5 +1,6 @@
 """Matrix products on the thread pool: sums of rows where one side is sparse, and BLAS where it is not."""
 
+import sys
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,7 +10,7 @@ from mrfdsl.resources import parallel_map, spans
 
 _TASK = 6_000_000  # multiply-adds that are worth handing to a thread
 _TILE = 32
-_LARGE = 2_000_000  # numbers in a transpose that is worth compiling for
+_CACHED = 4096  # numbers in each of 64 rows that are turned together
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +60,11 @@ def product(
 
 
 def transposed(array: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
-    """`array.T` in C order. NumPy copies it a number at a time."""
-    out = np.empty(array.shape[::-1], array.dtype) if out is None else out
-    if array.dtype == out.dtype and array.flags.c_contiguous and array.size > _LARGE:
-        turn, rows = vectorised("rows").turn, 2 * _TILE * (1 + _TASK // (16 * _TILE * array.shape[1] + 1))
-        parallel_map(lambda cut: turn(array, out, cut.start, cut.stop), spans(len(array), rows))
+    """`array.T` in C order. NumPy copies a number at a time, but that is over before Numba would have loaded."""
+    result = np.empty(array.shape[::-1], array.dtype) if out is None else out
+    cuts = spans(len(array), 2 * _TILE * (1 + _CACHED // (array.shape[1] + 1)))
+    if array.size > _TASK and array.dtype == result.dtype and array.flags.c_contiguous and "numba" in sys.modules:
+        parallel_map(lambda cut: vectorised("rows").turn(array, result, cut.start, cut.stop), cuts)
     else:
-        out[:] = array.T
-    return out
+        parallel_map(lambda cut: np.copyto(result[:, cut], array[cut].T, "unsafe"), cuts)
+    return result

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product, transposed
 from mrfdsl.kernels.rows import mirror
 
@@ -34,5 +35,6 @@ def test_mirror(size):
 
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
 def test_a_large_transpose(dtype):
-    array = np.random.default_rng(0).integers(-100, 100, (3001, 701)).astype(dtype)
+    array = np.random.default_rng(0).integers(-100, 100, (9001, 701)).astype(dtype)
+    vectorised("rows")
     assert (transposed(array) == array.T).all()
