@@ -61,10 +61,10 @@ class _Rows:
         uses, filled = (np.bincount(rows, minlength=self.count) for rows in (self.of_clique, row))
         kept = uses * (filled - 2) > 2 * self.cells
         listed, entries = filled * ~kept, (cell, self.index, self.values)
-        written = write_out(len(table) + uses @ listed)(
+        cells, index, values = write_out(len(table) + int(uses @ listed))(
             self.of_clique, table * self.cells, scale, filled.cumsum() - filled, listed, *entries
         )
-        rest = Sparse.of(*written, (tables, self.cells))
+        rest = Sparse.of(cells, index, values, (tables, self.cells))
         if not kept.any():
             return rest
         number, clique, entry = kept.cumsum() - 1, np.flatnonzero(kept.take(self.of_clique)), kept.take(row)

@@ -65,6 +65,8 @@ def intern(columns: Sequence[np.ndarray], count: int) -> tuple[np.ndarray, np.nd
         key *= int(high - low + 1)
         key += column - np.int64(low)
         size *= int(high - low + 1)
+    if (key[1:] > key[:-1]).all():
+        return np.arange(count), np.arange(count)
     if size > 4 * count:
         distinct, key = np.unique(key, return_inverse=True)
         size = len(distinct)

@@ -118,15 +118,15 @@ class Side:
         """Roughly how full φ is, or 1 if it holds anything but zeros and ones."""
 
         def share() -> float:
-            codes = state.codes[self.variables]
-            if self._indicated is None or (state.soft is not None and (codes[0, 0] < 0 or codes.min() < 0)):
-                return 1.0
-            if self._indicated == _ALL:
-                return len(codes) / self.width
             sample = codes[:: len(codes) // _SAMPLED | 1]
             return np.count_nonzero(sample == self._indicated) / sample.size
 
-        return state.derived((self, "share"), share)
+        codes = state.codes[self.variables]
+        if self._indicated is None or (
+            state.soft is not None and (codes[0, 0] < 0 or state.of_codes((self, "least"), codes.min) < 0)
+        ):
+            return 1.0
+        return len(codes) / self.width if self._indicated == _ALL else state.of_codes((self, "share"), share)
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""

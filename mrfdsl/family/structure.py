@@ -141,10 +141,14 @@ class Potentials:
         return total
 
     def field(
-        self, state: State, wanted: np.ndarray | None = None, blocks: Sequence[Block] | None = None
+        self,
+        state: State,
+        wanted: np.ndarray | None = None,
+        blocks: Sequence[Block] | None = None,
+        add_to: np.ndarray | None = None,
     ) -> np.ndarray:
         """The field (see `Layout`), right at least in the rows of the `wanted` variables."""
-        out = np.zeros((self.layout.rows, state.lanes), self.theta.dtype)
+        out = np.zeros((self.layout.rows, state.lanes), self.theta.dtype) if add_to is None else add_to
         for block in self.structure.blocks if blocks is None else blocks:
             block.field(self.weights(block), state, out, wanted)
         return out

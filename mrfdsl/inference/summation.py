@@ -57,10 +57,12 @@ class Summation:
             return state
         return self.normalised(state, self.field(potentials, state))
 
-    def field(self, potentials: Potentials, state: State) -> np.ndarray:
-        """The logits of the independent set."""
+    def field(self, potentials: Potentials, state: State, reused: np.ndarray | None = None) -> np.ndarray:
+        """The logits of the independent set. In a `reused` field, only their rows are cleared."""
+        if reused is not None:
+            reused[slice(*potentials.layout.offsets[[self._stretch.start, self._stretch.stop]])] = 0
         blank = state.softened(_zeros(potentials.layout.columns, state.lanes, potentials.theta.dtype))
-        return potentials.field(blank, self.summed)
+        return potentials.field(blank, self.summed, add_to=reused)
 
     def normalised(self, state: State, field: np.ndarray) -> State:
         return state.softened(probabilities(self.structure.layout, field, self._stretch))

@@ -173,11 +173,9 @@ class Sweeper:
         arguments = state.codes, order, self.structure.layout.levels, *tabulated, np.uint64(key.bits), sweeps
         parallel_map(lambda cut: blankets.sweep(*arguments, cut.start, cut.stop), spans(state.lanes, blankets.BYTES))
 
-    def drawn(self, state: State, field: np.ndarray, turn: int, first: int, key: Key) -> State:
-        """The lanes from `first` on, with a stage in which no two variables meet drawn from its whole `field`."""
-        state = State(state.codes.copy(), state.reals)
-        self._sweep(state, self._orders[turn], self._no_links, field, key, first=first)
-        return state.take(slice(first, None))
+    def draw(self, state: State, field: np.ndarray, turn: int, key: Key) -> None:
+        """Draw a stage in which no two variables meet, in place, from its whole field: the last lanes of `field`."""
+        self._sweep(state, self._orders[turn], self._no_links, field, key)
 
     @cached_property
     def _no_links(self) -> tuple[np.ndarray, ...]:
@@ -194,7 +192,6 @@ class Sweeper:
         given: State | None = None,
         sweeps: int = 1,
         metropolis: bool = False,
-        first: int = 0,
     ) -> None:
         layout, sweep = self.structure.layout, vectorised("gibbs").sweep
         arguments = (
@@ -205,14 +202,15 @@ class Sweeper:
             layout.offsets,
             *links,
             np.empty((0, 0), np.float32) if bias is None else bias.astype(np.float32, copy=False),
+            0 if bias is None else bias.shape[1] - state.lanes,
             np.full(state.lanes, beta, np.float32),
             np.uint64(key.bits),
             sweeps,
             metropolis,
         )
         work = sweeps * _TILE * (len(links[1]) + 4 * layout.columns) * len(order) // layout.discrete
-        cuts = spans(state.lanes - first, _TILE * (1 + _TASK // work))
-        parallel_map(lambda lanes: sweep(*arguments, first + lanes.start, first + lanes.stop), cuts)
+        cuts = spans(state.lanes, _TILE * (1 + _TASK // work))
+        parallel_map(lambda lanes: sweep(*arguments, lanes.start, lanes.stop), cuts)
 
 
 def random_state(layout: Layout, lanes: int, key: Key) -> State:

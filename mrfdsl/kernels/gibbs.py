@@ -108,6 +108,7 @@ def sweep(
     neighbours: np.ndarray,
     tables: np.ndarray,
     bias: np.ndarray,
+    shift: int,
     beta: np.ndarray,
     key: np.uint64,
     sweeps: int,
@@ -120,11 +121,12 @@ def sweep(
     The links `first[v]` to `first[v + 1]` are the factors of variable v. Link i reads the neighbours
     `reach[i]` to `reach[i + 1]`, and its table `[level of v, state of those]` begins at `starts[i]`.
     A two-level variable has one row, the log-odds. A logit is `beta[lane]` times the sum of its entries,
-    plus `bias[offsets[v] + level, lane]`. A cell that is not negative in `held` stays as it is.
+    plus `bias[offsets[v] + level, shift + lane]`. A cell that is not negative in `held` stays as it is.
     `bias` and `held` may be empty.
     """
     x, logits = np.empty((len(codes), WIDTH), codes.dtype), np.empty((max(levels.max(), 2), WIDTH), np.float32)
-    links, pitch, zero = (levels, first, starts, reach, neighbours, tables), codes.shape[1], splat(np.float32(0))
+    links, zero = (levels, first, starts, reach, neighbours, tables), splat(np.float32(0))
+    pitch, step = codes.shape[1], bias.shape[1]
     for lane in range(begin, end, WIDTH):
         lanes, cold = min(WIDTH, end - lane), peek(beta, lane)
         for row in range(len(codes) if len(neighbours) or metropolis else 0):
@@ -132,11 +134,11 @@ def sweep(
         for turn in range(sweeps):
             turn_key = mix(mix(key, lane), turn)
             for v in order:
-                count, site_key, row = levels[v], mix(turn_key, v), offsets[v] * pitch + lane
+                count, site_key, row = levels[v], mix(turn_key, v), offsets[v] * step + shift + lane
                 if count == 2:
                     odds = _odds(x, links, v) * cold
                     if len(bias):
-                        odds = odds + (peek(bias, row + pitch) - peek(bias, row))
+                        odds = odds + (peek(bias, row + step) - peek(bias, row))
                     if metropolis:
                         store(logits, 0, zero)
                         store(logits, WIDTH, odds)
@@ -147,7 +149,7 @@ def sweep(
                     write_logits(x, links, v, logits)
                     for a in range(count):
                         logit = load(logits, a * WIDTH) * cold
-                        store(logits, a * WIDTH, logit + peek(bias, row + a * pitch) if len(bias) else logit)
+                        store(logits, a * WIDTH, logit + peek(bias, row + a * step) if len(bias) else logit)
                     if metropolis:
                         level = _metropolis_draw(logits, count, load(x, v * WIDTH), site_key)
                     else:

@@ -2,13 +2,15 @@
 
 import sys
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 
 from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
 
-_TASK = 6_000_000  # multiply-adds that are worth handing to a thread
+_TASK = 8_000_000  # multiply-adds that are worth handing to a thread
+_LEAD = 4_000_000  # those that the first task does before another thread has woken
 _TILE = 32
 _CACHED = 4096  # numbers in each of 64 rows that are turned together
 
@@ -23,9 +25,14 @@ class Rows:
 
 
 def _cuts(columns: int, work: float) -> list[slice]:
-    """Cut `columns` into whole tiles, in a number of tasks that is a power of two."""
-    tasks = min(1 << (max(int(work / _TASK), 1).bit_length() - 1), 32)
-    return spans(columns, -(-columns // (tasks * _TILE)) * _TILE or 1)
+    """Cut `columns` evenly into whole tiles, in a number of tasks that is a power of two."""
+    if work < 2 * _TASK:
+        return [slice(0, columns)]
+    tiles = -(-columns // _TILE)
+    tasks = min(1 << (int(work / _TASK).bit_length() - 1), 32, tiles)
+    lead = _LEAD / work
+    ends = (min(round(tiles * (lead + (1 - lead) * k / tasks)) * _TILE, columns) for k in range(1, tasks))
+    return [slice(*pair) for pair in pairwise([0, *ends, columns]) if pair[0] < pair[1]]
 
 
 def product(
@@ -62,8 +69,11 @@ def product(
 def transposed(array: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
     """`array.T` in C order. NumPy copies a number at a time, but that is over before Numba would have loaded."""
     result = np.empty(array.shape[::-1], array.dtype) if out is None else out
+    if array.size < 16 * _CACHED:
+        result[:] = array.T
+        return result
     cuts = spans(len(array), 2 * _TILE * (1 + _CACHED // (array.shape[1] + 1)))
-    if array.size > _TASK and array.dtype == result.dtype and array.flags.c_contiguous and "numba" in sys.modules:
+    if array.dtype == result.dtype and array.flags.c_contiguous and "numba" in sys.modules:
         parallel_map(lambda cut: vectorised("rows").turn(array, result, cut.start, cut.stop), cuts)
     else:
         parallel_map(lambda cut: np.copyto(result[:, cut], array[cut].T, "unsafe"), cuts)

@@ -197,7 +197,7 @@ def look_up(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     """Each byte of `offsets` picks one of the 16 bytes from `array[start]` on. An offset past those gives 0."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        row = builder.load(_address(context, builder, array, *values[:2], 16), align=1)
+        row = builder.load(_address(context, builder, array, values[0], values[1], 16), align=1)
         places = builder.bitcast(values[2], ir.VectorType(_BYTE, BYTES))
         pieces = [builder.shuffle_vector(places, places, _picks(range(k, k + 32))) for k in range(0, BYTES, 32)]
         pieces = [_shuffled(context, builder, row, piece) for piece in pieces]

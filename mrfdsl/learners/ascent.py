@@ -24,6 +24,7 @@ class Gradient:
     """Σ weight × f(x) over a batch whose weights may be negative, plus `rest`.
 
     It is left in this form so that a step can add it straight to θ. The first `examples` lanes are data.
+    The next gradient may overwrite its arrays.
     """
 
     batch: Batch

@@ -56,7 +56,8 @@ def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batc
     codes, reals = state.derived("by lane", lambda: (transposed(state.codes[seen]), transposed(state.reals)))
     for run in np.array_split(rng.permutation(_evenly(batch.weight[0], draws, rng)), -(-draws // size)):
         taken = batch.structure.layout.blank(len(run))
-        taken.codes[seen], taken.reals[:] = codes.take(run, 0).T, reals.take(run, 0).T
+        transposed(codes.take(run, 0), taken.codes[seen])
+        taken.reals[:] = reals.take(run, 0).T
         yield 0, batch, Batch(batch.structure, taken, np.full((1, len(run)), 1 / len(run)))
 
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from mrfdsl.family.cache import Cache
 from mrfdsl.family.state import FREE, State
 from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.engine import Engine, Want
@@ -34,6 +36,7 @@ class Phases:
     positive: str
     chains: int
     moments: np.ndarray | None  # the mean of f(x) over all the data, to stand for every minibatch's
+    _scratch: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
     @cached_property
     def _sweeper(self) -> Sweeper:
@@ -104,8 +107,15 @@ class Phases:
         if sweeps > 1:
             chains = self._sweeper.run(potentials, chains, sweeps - 1, key, stages=[*others, last])
         chains = self._sweeper.run(potentials, chains, 1, key / "last", stages=others)
-        chains.codes[exact.summed[: len(chains.codes)]] = FREE
+        freeing, field = self._scratch((data.lanes, chains.lanes), lambda: _scratch(potentials, exact, data, chains))
+        np.bitwise_or(chains.codes, freeing, out=chains.codes)
         both = State.join([data, chains])
-        field = exact.field(potentials, both)
-        chains = self._sweeper.drawn(both, field, last, data.lanes, key)
+        exact.field(potentials, both, field)
+        self._sweeper.draw(chains, field, last, key)
         return exact.normalised(both, field), chains
+
+
+def _scratch(potentials: Potentials, exact: Summation, data: State, chains: State) -> tuple[np.ndarray, np.ndarray]:
+    """FREE in the chains' summed cells and 0 in the others; and a field for all the lanes, which each update reuses."""
+    freeing = exact.summed[: len(chains.codes), None] * np.full_like(chains.codes, FREE)
+    return freeing, np.zeros((potentials.layout.rows, data.lanes + chains.lanes), potentials.theta.dtype)

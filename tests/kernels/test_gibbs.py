@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from oracle import random_model
@@ -59,6 +63,18 @@ def test_lanes_and_variables_draw_independently(draws_per_state, monkeypatch):
     codes = chains(mrfdsl.parse("var x[20000]: bit").at(), 96, 1).codes
     for matrix in (codes.T, codes[:19968].reshape(-1, 96, 96).transpose(1, 0, 2).reshape(96, -1)):
         assert np.abs(np.corrcoef(matrix) - np.eye(96)).max() < 5.5 / np.sqrt(matrix.shape[1])
+
+
+def test_a_processor_without_avx2_draws_the_same_from_tables():
+    program = (
+        "import mrfdsl; text = 'var s[50]: 5\\nclique (s[i], s[i + 1]) for i in 50: s[i] == s[i + 1]';"
+        "print(mrfdsl.parse(text).at().sample(128, sweeps=99, seed=0, method='gibbs')['s'].sum(1))"
+    )
+    native, generic = (
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | extra)
+        for extra in ({}, {"NUMBA_CPU_NAME": "generic"})
+    )
+    assert generic == native
 
 
 def test_the_thread_count_changes_nothing():
