@@ -232,7 +232,7 @@ class _Draft:
                     ground, cliques, term, parameters[term.parameter.name] if term.parameter else None, plain
                 )
                 if not plain and (lowered := as_pairs(found, draft.layout)):
-                    draft.pairs.append(lowered[0])
+                    draft.pairs.extend(lowered[0])
                     draft.pieces.extend(lowered[1])
                 else:
                     draft.pieces.extend(found.pieces())

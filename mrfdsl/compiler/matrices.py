@@ -17,11 +17,12 @@ from mrfdsl.language.syntax import Ref
 
 FEWEST_PAIRS = 200
 _ROUNDING = 1e-14
+_MOST_ENTRIES = 5_000_000  # of the several matrices of one term
 _SPARSEST_PAIRS = 0.2  # the share of all possible pairs below which a matrix wastes too much
 
 
-def as_pairs(found: Occurrences, layout: Layout) -> tuple[Pairs, list[Piece]] | None:
-    """The term as one matrix, if it is weight × φ(a) × φ(b) with a weight for each of many pairs.
+def as_pairs(found: Occurrences, layout: Layout) -> tuple[list[Pairs], list[Piece]] | None:
+    """The term as matrices, if it is weight × Σ φ(a) × ψ(b) with a weight for each of many pairs.
 
     It may have parts on one variable or none besides, as `a == b` has on two levels. Those come as pieces.
     """
@@ -37,37 +38,57 @@ def as_pairs(found: Occurrences, layout: Layout) -> tuple[Pairs, list[Piece]] | 
     indexed = _indexing_members(found)
     if indexed is None:
         return None
-    scopes, feature, sign = np.column_stack(list(found.members.values())), _feature(found, indexed), 1
-    values, steps = _side_values(found, indexed, feature), _steps(found, indexed)
-    rest = {}
-    if values is None and not indexed and not term.reals and np.isfinite(feature).all():
-        mean = feature.mean()
-        rest = {(): mean, (0,): feature.mean(1) - mean, (1,): feature.mean(0) - mean}
-        values = _side_values(found, indexed, feature - mean - rest[0,][:, None] - rest[1,])
-        rest = {places: own * (np.abs(own) > _ROUNDING * np.abs(feature).max()) for places, own in rest.items()}
-    if values is None or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
+    scopes, feature = np.column_stack(list(found.members.values())), _feature(found, indexed)
+    (products, rest), steps = _products(found, indexed, feature), _steps(found, indexed)
+    if not products or steps is None or len(intern([steps[:, 0]], count)[0]) < count:
         return None
     low, high = np.array([(member.min(), member.max() + 1) for member in found.members.values()]).T
     if max(low) < min(high):
-        shared, sign = _common_values(*values)
-        if not sign or (scopes[:, 0] == scopes[:, 1]).any():
+        shared, signs = zip(*(_common_values(*values) for values in products), strict=True)
+        if not all(signs) or (scopes[:, 0] == scopes[:, 1]).any():
             return None
-        left = right = Side(layout, slice(int(min(low)), int(max(high))), shared)
+        sides = [[Side(layout, slice(int(min(low)), int(max(high))), values)] * 2 for values in shared]
         turned = scopes[:, 0] > scopes[:, 1]
         possible = (max(high) - min(low)) ** 2 / 2
     else:
-        left, right = (Side(layout, slice(int(low[k]), int(high[k])), values[k]) for k in (0, 1))
         # With the side that runs fastest in θ on the right, the matrix can be a view.
         order = np.argpartition(steps[:, 0], 1)
         turned = np.full(count, scopes[order[0], 0] != scopes[order[1], 0])
-        left, right = (right, left) if turned[0] else (left, right)
-        possible = prod(high - low)
+        places, signs = (1, 0) if turned[0] else (0, 1), (1,) * len(products)
+        sides = [[Side(layout, slice(int(low[k]), int(high[k])), values[k]) for k in places] for values in products]
+        feature, possible = feature.transpose(places), prod(high - low)
     if turned.any():
         scopes[turned], steps[turned] = scopes[turned, ::-1], steps[turned][:, [0, 2, 1]]
     if count < _SPARSEST_PAIRS * possible or len(intern(list(scopes.T), count)[0]) < count:
         return None
-    bits = all(side.values is None and (layout.levels[side.variables] == 2).all() for side in (left, right))
-    return (BitPairs if bits else Pairs)(layout, left, right, scopes, steps, sign), list(_pieces(found, rest))
+    bits = all(side.values is None and (layout.levels[side.variables] == 2).all() for side in sides[0])
+    tables = [feature, *[feature[:0]] * (len(products) - 1)] if len(products) > 1 else [None]
+    blocks = [
+        (BitPairs if bits else Pairs)(layout, left, right, scopes, steps, sign, table)
+        for (left, right), sign, table in zip(sides, signs, tables, strict=True)
+    ]
+    return blocks, list(_pieces(found, rest))
+
+
+def _products(
+    found: Occurrences, indexed: list[Ref], feature: np.ndarray
+) -> tuple[list[list[Any]], dict[tuple[int, ...], Any]]:
+    """The two sides' values for each of a few products, and the `_pieces` with which they add up to the feature."""
+    if values := _side_values(found, indexed, feature):
+        return [values], {}
+    if indexed or found.term.reals or not np.isfinite(feature).all():
+        return [], {}
+    mean, noise = feature.mean(), _ROUNDING * np.abs(feature).max()
+    rest = {(): mean, (0,): feature.mean(1) - mean, (1,): feature.mean(0) - mean}
+    if values := _side_values(found, indexed, feature - mean - rest[0,][:, None] - rest[1,]):
+        return [values], {places: own * (np.abs(own) > noise) for places, own in rest.items()}
+    if np.array_equal(feature, feature.T):
+        sizes, left = np.linalg.eigh(feature)
+        right = left.T
+    else:
+        left, sizes, right = np.linalg.svd(feature, full_matrices=False)
+    kept = np.flatnonzero(np.abs(sizes) > noise)
+    return [[left[:, k] * sizes[k], right[k]] for k in kept] * (len(kept) * len(found.frame) <= _MOST_ENTRIES), {}
 
 
 def _pieces(found: Occurrences, features: Mapping[tuple[int, ...], Any]) -> Iterator[Piece]:

@@ -7,6 +7,7 @@ it, and stays a syntax tree for NumPy to tabulate.
 from __future__ import annotations
 
 import operator
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
@@ -47,7 +48,40 @@ def split(potential: Expr, binding: Binding) -> list[Term]:
     splitter = _Splitter(binding, potential)
     if not splitter.is_symbolic(potential):
         return [Term(potential, None, (potential,))]
-    return splitter.terms()
+    return _collected(splitter.terms(), binding)
+
+
+def _collected(terms: list[Term], binding: Binding) -> list[Term]:
+    """Terms that multiply one weight by functions of the same variables alone, added up to one table."""
+    alike: dict[Any, list[Term]] = defaultdict(list)
+    for number, term in enumerate(terms):
+        variables = frozenset(filter(binding.is_random, parts(*term.factors)))
+        alike[(term.parameter, variables) if variables and _is_table(term, binding) else number].append(term)
+    collected = []
+    for key, (first, *others) in alike.items():
+        if isinstance(key, int) or not (others or first.loops):
+            collected.append(first)
+        else:
+            total = fold("+", [_unrolled(_written_out(term), binding) for term in (first, *others)])
+            collected.append(Term(first.node, first.parameter, (total,)))
+    return collected
+
+
+def _is_table(term: Term, binding: Binding) -> bool:
+    """Whether it is one weight times a function of discrete variables that is the same in every clique."""
+    indices = {name for loop in term.loops for name in loop.names}
+    rest = rewrite((*term.factors, *term.loops), lambda node: Constant(0) if binding.is_random(node) else None)
+    if term.parameter is None or term.curve or names(term.parameter) & indices:
+        return False
+    return names(*rest) - indices <= binding.program.declarations.keys() and not any(map(binding.varies, rest))
+
+
+def _written_out(term: Term) -> Expr:
+    """What multiplies its weight, with each factor shielding those after it."""
+    span, feature = term.node.span, term.factors[-1]
+    for factor in reversed(term.factors[:-1]):
+        feature = Operation("if", (factor, Operation("*", (factor, feature), span=span), Constant(0)), span=span)
+    return Sum(feature, term.loops, span=span) if term.loops else feature
 
 
 def _is_parameter(node: Node, binding: Binding) -> bool:

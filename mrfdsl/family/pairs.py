@@ -147,6 +147,8 @@ class Pairs:
     scopes: np.ndarray  # int32 [pair, 2]
     steps: np.ndarray  # [pair, 3]: where its entries start in θ, and the steps along its left and right columns
     sign: int = 1  # of W against θ, which two sides that are one cannot carry
+    # Where several blocks add up to one function of two levels, the first tabulates all of it and the others none.
+    table: np.ndarray | None = None
 
     @property
     def within(self) -> bool:
@@ -220,6 +222,8 @@ class Pairs:
     @cached_property
     def tabulated(self) -> tuple[Tables, ...]:
         """The same cliques, a table each."""
+        if self.table is not None and not self.table.size:
+            return ()
         sides = self.left, self.right
         discrete = [k for k in (0, 1) if not sides[k].real]
         levels = self.layout.levels[self.scopes[:, discrete]]
@@ -243,7 +247,9 @@ class Pairs:
                 index = index + steps[:, k + 1, None, None] * levels
             else:
                 gains = gains * side.values.reshape(along)
-        places, values = (array.ravel() for array in np.broadcast_arrays(index, gains))
+        places, values = (
+            array.ravel() for array in np.broadcast_arrays(index, gains if self.table is None else self.table)
+        )
         cells = np.flatnonzero(values)
         entries = Sparse.of(cells, places[cells], values[cells], (len(pairs), len(places) // len(pairs)))
         reals = np.delete(scopes, discrete, 1) - self.layout.discrete

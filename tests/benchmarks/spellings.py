@@ -1,5 +1,6 @@
 """One model, written in several ways, against its fastest spelling."""
 
+import numpy as np
 from harness import benchmark, timed
 from workloads import levels
 
@@ -42,6 +43,24 @@ MODELS = {
             "indexed": f"param J[pairs(50), 12, 12]\n{SITES}: J[i, j, x[i], x[j]]",
             "levels first": f"param J[12, 12, pairs(50)]\n{SITES}: J[x[i], x[j], i, j]",
         },
+    ),
+    "Agreement": (
+        levels((5000, 50), 6),
+        {"learner": "pseudolikelihood", "max_iter": 15},
+        f"var x[50]: 6\nconst same[6, 6] = {np.eye(6).tolist()}\nparam J[pairs(50)]\n{SITES}: ",
+        {
+            "a test": "J[i, j] * (x[i] == x[j])",
+            "logic": "J[i, j] if x[i] == x[j] else 0",
+            "indexed": "J[i, j] * same[x[i], x[j]]",
+            "a sum": "sum(J[i, j] * (x[i] == a) * (x[j] == a) for a in 6)",
+            "terms": " + ".join(f"J[i, j] * (x[i] == {a}) * (x[j] == {a})" for a in range(6)),
+        },
+    ),
+    "One weight": (
+        2 * levels((5000, 80)) - 1,
+        {"learner": "pseudolikelihood", "max_iter": 15},
+        "var x[80]: spin\nparam J\nclique (x[i], x[j]) for i, j in pairs(80)",
+        {"products": ": J * x[i] * x[j]", "agreement": ": J * (x[i] == x[j])", "tables": " with shared"},
     ),
     "RBM": (
         levels((5000, 400)),

@@ -31,6 +31,11 @@ MATRICES = {
     "agreement": "var x[70]: bit\nparam J[pairs(70)]" + WITHIN + ": J[i, j] * (x[i] == x[j])",
     "either": "var x[70]: bit\nparam J[pairs(70)]" + WITHIN + ": J[i, j] * (x[i] or x[j])",
     "implication": "var x[70], y[41]: bit\nparam W[70, 41]" + BETWEEN + ": W[i, j] * (x[i] <= y[j])",
+    "agreement of five": "var x[70]: 5\nparam J[pairs(70)]" + WITHIN + ": J[i, j] * (x[i] == x[j])",
+    "a distance": "var x[70]: 1..4\nparam J[pairs(70)]" + WITHIN + ": -J[i, j] * abs(x[i] - x[j])",
+    "a sum": "var x[70]: 3\nparam J[pairs(70)]" + WITHIN + ": sum(J[i, j] * (x[i] == a) * (x[j] == a) for a in 3)",
+    "terms": "var x[70]: 3\nparam J[pairs(70)]" + WITHIN + ": J[i, j] * x[i] * x[j] + J[i, j] * (x[i] == x[j])",
+    "an order": "var x[70]: 3\nvar y[41]: 4\nparam W[41, 70]" + BETWEEN + ": W[j, i] * (x[i] < y[j])",
     "an energy": "var x[70]: spin\nparam J[pairs(70)]" + WITHIN + ": -J[i, j] * x[i] * x[j]",
     "reals": "var x[70]: real" + WITHIN,
 }
@@ -91,7 +96,8 @@ def test_the_matrices_are_the_operations(name):
 @pytest.mark.parametrize("name", MATRICES)
 def test_a_matrix_agrees_with_its_cliques_as_tables(name, dtype, sparse, soft):
     structure, theta, state, rng = setting(MATRICES[name], dtype, soft=soft, sparse=sparse)
-    assert [isinstance(block, Pairs) for block in structure.blocks if block.members.shape[1] > 1] == [True]
+    assert {isinstance(block, Pairs) for block in structure.blocks if block.members.shape[1] > 1} == {True}
+    assert sum(block.members.shape[1] > 1 for block in structure.tabulated) == 1
     compiled = mrfdsl.parse(MATRICES[name]).compile().compiled
     weight, cotangent = (rng.normal(size=(rows, state.lanes)).astype(dtype) for rows in (1, structure.layout.rows))
 
