@@ -294,10 +294,12 @@ def _level_notes(layout: Layout, vocabulary: Vocabulary) -> Iterator[str]:
             first: dict[str, str] = {}
             texts = [label for label in domain if isinstance(label, str)]
             strays += [f"'{text}'" for text in texts] if len(texts) <= 2 <= len(domain) - len(texts) else []
-            twins += [f"'{other}' and '{t}'" for t in texts if (other := first.setdefault(t.casefold(), t)) != t]
+            twins += [
+                f"'{other}' and '{t}'" for t in texts if (other := first.setdefault(fold(t).rstrip(".") or t, t)) != t
+            ]
         if twins:
             pairs = listing(dict.fromkeys(twins), 3)
-            yield f"Levels of '{name}' that differ only in case are kept apart: {pairs}."
+            yield f"Levels of '{name}' that differ only in case, spacing or a full stop are kept apart: {pairs}."
         if strays:
             yield (
                 f"Among the numbers of '{name}', text counts as a level: {listing(dict.fromkeys(strays), 3)}. "

@@ -59,9 +59,9 @@ class BitPairs(Pairs):
     def field(self, weights: Any, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         contrasts, left, right, _ = weights
         self._bits.field(contrasts, state, out, wanted)
-        self._bits.right.add(right[:, None], out)
-        if not self.within:
-            self._bits.left.add(left[:, None], out)
+        for side, pull in {self._bits.left: left, self._bits.right: right}.items():
+            if side.is_among(wanted):
+                side.add(pull[:, None], out)
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         left, right = (side.read(field).sum(1) for side in self._sides())

@@ -6,6 +6,7 @@ weight is minus infinity.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -19,6 +20,7 @@ from mrfdsl.kernels.products import Rows, product
 from mrfdsl.resources import parallel_map, spans
 
 _TASK = 400_000  # entries that are worth handing to a thread
+_NARROW = 8  # columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,6 +160,20 @@ class Packed:
     sign: int = 1  # what a symmetric matrix is multiplied by
     finite = True
 
+    @staticmethod
+    def of(rectangles: Sequence[np.ndarray], shape: tuple[int, int], symmetric: bool, sign: int) -> Packed:
+        """Narrow rectangles that stand in a row become one for each of their columns, so that loops are long."""
+        top, left, height, width, start, down, across = rectangles
+        gap = start[min(1, len(start) - 1)] - start[0]
+        steps = (top, 0), (left, width[0]), (start, gap), (down, 0), (across, 0)
+        first = np.append(0, 1 + np.flatnonzero(np.any([np.diff(own) != step for own, step in steps], 0)))
+        if np.ptp(width) or width[0] > min(_NARROW, len(top) / len(first)):
+            return Packed(np.column_stack([*rectangles, np.ones_like(top)]), shape, symmetric, sign)
+        top, left, height, width, start, down, across = (own[first, None] for own in rectangles)
+        column, length = np.arange(width[0, 0]), np.diff(first, append=len(rectangles[0]))[:, None]
+        parts = np.broadcast_arrays(top, left + column, height, length, start + column * across, down, gap, width)
+        return Packed(np.stack(parts, -1).reshape(-1, len(parts)), shape, symmetric, sign)
+
     @cached_property
     def _areas(self) -> np.ndarray:
         return self.pieces[:, 2] * self.pieces[:, 3]
@@ -172,7 +188,7 @@ class Packed:
 
     @cached_property
     def _whole(self) -> slice | None:
-        _, _, height, width, start, down, across = self.pieces[0].tolist()
+        _, _, height, width, start, down, across, _ = self.pieces[0].tolist()
         return slice(start, start + self.size) if ((height, width), down, across) == (self.shape, width, 1) else None
 
     def view(self, theta: np.ndarray) -> np.ndarray | None:

@@ -70,6 +70,10 @@ class Side:
             return _ALL
         return int(self.values.argmax()) if not self.real and [gain for _, gain in self._rows] == [1] else None
 
+    def is_among(self, wanted: np.ndarray | None) -> bool:
+        """Whether a mask of variables, where None is all of them, marks any of these."""
+        return wanted is None or bool(np.count_nonzero(wanted[self.variables]))
+
     def read(self, field: np.ndarray) -> np.ndarray:
         """The transpose of `add`. Of the probabilities of the levels, this gives the mean of φ."""
         parts = [field[rows] if gain == 1 else field[rows] * gain for rows, gain in self._rows]
@@ -169,8 +173,8 @@ class Pairs:
         (top, height), (left, width) = self._extents
         corner = start - top * shape[1] - left
         if not self.within and len(start) == shape[0] * shape[1] and (corner == corner[0]).all():
-            return Packed(np.array([[0, 0, *shape, corner[0], shape[1], 1]]), shape, symmetric=False)
-        return Packed(np.column_stack([top, left, height, width, start, down, across]), shape, self.within, self.sign)
+            return Packed(np.array([[0, 0, *shape, corner[0], shape[1], 1, 1]]), shape, symmetric=False)
+        return Packed.of([top, left, height, width, start, down, across], shape, self.within, self.sign)
 
     @property
     def _extents(self) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -208,7 +212,7 @@ class Pairs:
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         for source, target in self._directions:
-            if wanted is None or np.count_nonzero(wanted[target.variables]):
+            if target.is_among(wanted):
                 target.add_product(*self._pull(weights, state, source), out)
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:

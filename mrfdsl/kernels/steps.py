@@ -39,17 +39,18 @@ def multiply_pieces(
     """
     nothing = np.zeros(1, vector.dtype)[0]
     for k in range(len(pieces)):
-        top, left, height, width, start, down, across = pieces[k]
-        right, sums = by_column[left : left + width], column_sums[left : left + width]
+        top, left, height, width, start, down, across, step = pieces[k]
+        right, sums = by_column[left:], column_sums[left:]
         for r in range(height):
             at, gain, total = start + r * down, by_row[top + r], nothing
             if transpose:
                 total = row_sums[top + r]
                 for c in range(width):
-                    vector[np.uint64(at + c * across)] += total * right[c] + gain * sums[c]
+                    own = np.uint64(c * step)
+                    vector[np.uint64(at + c * across)] += total * right[own] + gain * sums[own]
             else:
                 for c in range(width):
-                    entry = vector[np.uint64(at + c * across)]
-                    total += entry * right[c]
-                    sums[c] += entry * gain
+                    entry, own = vector[np.uint64(at + c * across)], np.uint64(c * step)
+                    total += entry * right[own]
+                    sums[own] += entry * gain
                 row_sums[top + r] += total

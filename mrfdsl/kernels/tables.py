@@ -108,7 +108,7 @@ def _index(
 
 def _count(tables: Any, states: Any, scopes: Any, which: Any, codes: Any, soft: Any, offsets: Any, weight: Any) -> None:
     """Add the weight of some states of single variables, as a product of their indicators with the lanes' weights."""
-    chances = np.empty((_CACHED // len(weight) + 1, len(weight)), weight.dtype)
+    chances = np.zeros((_CACHED // len(weight) + 2, len(weight)), weight.dtype)
     for first in range(0, len(scopes), len(chances)):
         count = min(len(chances), len(scopes) - first)
         for state in states:
@@ -120,7 +120,7 @@ def _count(tables: Any, states: Any, scopes: Any, which: Any, codes: Any, soft: 
                 column = np.uint64(offsets[v] + state)
                 for lane in range(len(weight) if lowest < 0 and len(soft) else 0):
                     chances[k, lane] += soft[column, lane] * (codes[v, lane] < 0)
-            sums = np.dot(chances[:count], weight)
+            sums = np.dot(chances[: max(count, 2)], weight)  # NumPy and Numba round a single row differently
             for k in range(count):
                 tables[np.uint64(which[first + k]), state] += sums[k]
 

@@ -195,9 +195,15 @@ def test_levels_weights_and_notes(saved):
     assert reading.notes == (
         "Left out 1 row of weight 0.",
         "Columns not used: h.",
-        "Levels of 'x' that differ only in case are kept apart: 'AA' and 'Aa'.",
+        "Levels of 'x' that differ only in case, spacing or a full stop are kept apart: 'AA' and 'Aa'.",
     )
     assert flat(later("data.csv", reading)) == [1, 1, 0, 0, M, M, 0, M]
+
+
+@pytest.mark.parametrize("stray", ["far east.", "far  east", "ｆａｒ east"])
+def test_a_stray_spelling_of_an_open_level_is_noted(stray):
+    (note,) = train({"a": ["far east", stray]}, wide(var("a", "levels"))).notes
+    assert f"'{stray}'" in note and "kept apart" in note
 
 
 def test_declared_labels_keep_their_order_and_are_not_positions(saved):
