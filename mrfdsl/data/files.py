@@ -58,7 +58,7 @@ def read_excerpt(excerpt: Excerpt, request: Request) -> Any:
 
 
 def read_file(path: Any, request: Request) -> tuple[str, Any]:
-    """What messages call the file, and what it holds: a table, an array, or arrays by name."""
+    """What messages call the file, and what it holds: a table, an array, arrays by name, or examples."""
     source = "standard input" if path == "-" else os.fspath(path)
     return source, _read(_content(path, source), source, request)
 
@@ -164,10 +164,19 @@ def _numpy(stream: io.BytesIO, source: str, request: Request) -> Any:
     return arrays
 
 
-def _parquet(stream: io.BytesIO, source: str, request: Request) -> Table:
+def _parquet(stream: io.BytesIO, source: str, request: Request) -> Table | list[dict[str, Any]]:
+    """Where the model leaves sets open and each row holds whole arrays, the rows are examples of their own sizes."""
     from pyarrow.parquet import ParquetFile
 
-    return _arrow_table(ParquetFile(stream).read(), source, 0)
+    table = ParquetFile(stream).read()
+    slots = [slot for slot in request.schema.slots if slot.axes and slot.name in table.column_names]
+    whole = slots and all(_depth(table[slot.name].type) == len(slot.axes) for slot in slots)
+    return table.to_pylist() if whole and request.schema.open_sets else _arrow_table(table, source, 0)
+
+
+def _depth(arrow_type: Any) -> int:
+    """How many lists lie within one another."""
+    return 1 + _depth(arrow_type.field(0).type) if arrow_type.num_fields else 0
 
 
 def _arrow_table(table: Any, source: str, skipped: int) -> Table:

@@ -23,6 +23,7 @@ from mrfdsl.data.sources import (
     is_single,
 )
 from mrfdsl.data.writing import Columns
+from mrfdsl.errors import DataError
 
 Arrays = Mapping[Any, Any]
 
@@ -181,11 +182,28 @@ def _into_examples(data: Any, request: Request, whole: Examples, layout: Layout,
         if len(rows) == 1 and {np.ndim(rows[0][name]) for name in names} == {1}:
             own = {n: v for n, v in whole.entries[0].items() if np.shape(v) == np.shape(rows[0][names[0]])}
             return Columns(own | {name: rows[0][name] for name in names})
+        if any(len({np.shape(arrays[name]) for arrays in rows}) > 1 for name in names):
+            return _cell_by_cell(new, next(iter(values)))
         return _spread({name: np.stack([arrays[name] for arrays in rows]) for name in names}, layout)
     entries = data if isinstance(data, Mapping) else {request.sole_slot.name: data} if request.sole_slot else {}
     if is_graph(data) or is_frame(data) or is_single(entries, request):
         return _into_example(data, new[0], values, request)
     return _into(data, {name: _stacked([arrays.get(name) for arrays in new]) for name in {**values, **extra}}, values)
+
+
+def _cell_by_cell(examples: list[dict[str, Any]], name: str) -> Columns:
+    """Examples of different sizes as a row for each cell: its example, its place in the array `name`, its values."""
+    kept = {number + 1: arrays for number, arrays in enumerate(examples) if arrays}
+    if any(np.shape(array) != np.shape(arrays[name]) for arrays in kept.values() for array in arrays.values()):
+        raise DataError("These arrays differ in shape, so their predictions do not fit one table. Predict from Python.")
+    places = np.hstack(
+        [np.indices(np.shape(arrays[name])).reshape(np.ndim(arrays[name]), -1) for arrays in kept.values()]
+    )
+    columns = Columns({EXAMPLE_COLUMN: np.repeat(list(kept), [np.size(arrays[name]) for arrays in kept.values()])})
+    columns.update((f"index{k + 1}", along) for k, along in enumerate(places))
+    for own in next(iter(kept.values())):
+        columns[own] = np.concatenate([np.ravel(arrays[own]) for arrays in kept.values()])
+    return columns
 
 
 def _stacked(parts: list[Any]) -> Any:

@@ -4,8 +4,10 @@ import itertools
 
 import networkx as nx
 import numpy as np
+import pyarrow
 import pytest
 from fixtures.models import CHAIN_CRF
+from pyarrow import parquet
 from scipy import sparse
 
 import mrfdsl
@@ -182,3 +184,18 @@ def test_a_tagger_from_a_file_reads_lists_of_words(tmp_path):
     text = "set T = rows\ninput w[T]: levels\nvar y[T]: levels\nclique (w[t], y[t]) for t in T with shared, l2(1)"
     tags = mrfdsl.parse(text).fit(path, names="w,y").predict([["b", "a"], ["a"]])
     assert [own.tolist() for own in tags] == [["Y", "X"], ["X"]]
+
+
+def test_images_of_different_sizes_come_from_a_parquet_file(tmp_path):
+    text = "set H\nset W\nvar y[H, W]: spin\ninput u[H, W]: real\nparam w with l2(1)\n"
+    model = mrfdsl.parse(text + "clique (y[i, j]) for i in H, j in W: w * u[i, j] * y[i, j]")
+    images = [{"y": [[1, -1]], "u": [[0.5, -2.0]]}, {"y": [[-1], [1], [1]], "u": [[-1.0], [2.0], [-0.1]]}]
+    parquet.write_table(pyarrow.Table.from_pylist(images), path := tmp_path / "images.parquet")
+    fit = model.fit(path)
+    assert fit.objective == pytest.approx(model.fit(images).objective)
+    assert {name: column.tolist() for name, column in fit.predict(path, "y").items()} == {
+        "example": [1, 1, 2, 2, 2],
+        "index1": [0, 0, 0, 1, 2],
+        "index2": [0, 1, 0, 0, 0],
+        "y": [1, -1, -1, 1, -1],
+    }
