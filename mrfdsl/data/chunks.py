@@ -16,7 +16,7 @@ from mrfdsl.data.files import Excerpt, named_format
 from mrfdsl.data.options import DataOptions
 from mrfdsl.data.reading import Reading
 from mrfdsl.data.schema import Schema
-from mrfdsl.data.sources import is_path
+from mrfdsl.data.sources import is_frame, is_path
 from mrfdsl.errors import DataError, OptionError
 from mrfdsl.resources import memory_budget
 
@@ -74,7 +74,7 @@ class Piece:
 
 def pieces(data: Any, schema: Schema, options: DataOptions) -> list[Piece] | None:
     """None for data that is read at once."""
-    if hasattr(data, "to_delayed") and hasattr(type(data), "columns"):
+    if hasattr(data, "to_delayed") and is_frame(data):
         return [Piece(partition) for partition in data.to_delayed()]
     files = _files(os.fspath(data)) if is_path(data) else []
     forms = [_form(file, schema, options) for file in files]
@@ -108,7 +108,7 @@ def _form(file: Path, schema: Schema, options: DataOptions) -> str | None:
 
 
 def _memory(file: Path, form: str) -> int:
-    return file.stat().st_size * _SWELLING.get("gz" if file.suffix == ".gz" else form, _TEXT_SWELLING)
+    return file.stat().st_size * _SWELLING.get("gz" if file.suffix.lower() == ".gz" else form, _TEXT_SWELLING)
 
 
 def _cut(file: Path, form: str | None, cells: int) -> Iterator[Piece]:

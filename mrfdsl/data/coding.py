@@ -97,7 +97,7 @@ def _parsed(values: Sequence[Any], missing: Missing) -> np.ndarray:
 
     def number(value: Any) -> float:
         with suppress(TypeError, ValueError, OverflowError):
-            if (result := float(value)) == result and "_" not in str(value):
+            if np.isfinite(result := float(value)) and "_" not in str(value):
                 return result
         return np.nan if label_of(value) in missing else np.inf
 

@@ -76,7 +76,8 @@ class Frame:
     def take(self, rows: np.ndarray) -> Frame:
         indices = {name: value[rows] for name, value in self.indices.items()}
         elements = {ref: element.take(rows) for ref, element in self.elements.items()}
-        return Frame(self.binding, self.example.take(rows), indices, elements=elements)
+        active = self.active if np.shape(self.active)[-1:] in ((), (1,)) else np.take(self.active, rows, -1)
+        return Frame(self.binding, self.example.take(rows), indices, active=active, elements=elements)
 
     def where(self, condition: Expr | None) -> Frame:
         return self if condition is None else self.take(np.flatnonzero(self.column(condition)))

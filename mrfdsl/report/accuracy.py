@@ -25,7 +25,7 @@ def accuracy(truth: np.ndarray, guess: np.ndarray, example: np.ndarray, weights:
         "example_accuracy": float(np.average(~wrong[present], weights=weights[present])),
         "f1": {label: _f1(hits[numbers[label]], sum(totals)[numbers[label]]) for label in labels},  # type: ignore[index]
     }
-    if all(isinstance(label, str) and (label == "O" or label[:2] in ("B-", "I-") or label in "BI") for label in labels):
+    if all(isinstance(label, str) and (label in ("O", "B", "I") or label[:2] in ("B-", "I-")) for label in labels):
         wanted, found = (_spans(codes, list(numbers), example) for codes in (actual, guessed))
         sizes = [sum(weight[span[0]] for span in spans) for spans in (wanted & found, wanted, found)]
         report["span_f1"] = _f1(sizes[0], sizes[1] + sizes[2])

@@ -108,6 +108,12 @@ def test_sets_from_outside(edges, tmp_path):
     assert math.exp(model.log_z()) == pytest.approx(12)
 
 
+def test_a_guard_reaches_inside_a_sum():
+    text = "var x[3]: bit\nconst w[3, 2] = [[1, 2], [0, 0], [5, 5]]\n"
+    text += "clique (x[i]) for i in 3 if i > 0 and sum(w[i - 1, k] for k in 2) > 0: x[i]"
+    assert float(mrfdsl.parse(text).log_z()) == pytest.approx(np.log(4 * (1 + np.e)))
+
+
 def test_the_formula_sums_pairs_over_their_own_labels():
     formula = mrfdsl.parse("var x[3]: bit\nclique (x[i], x[j]) for i, j in pairs(3): x[i] * x[j]").compile().formula
     i, j = sympy.symbols("i j")

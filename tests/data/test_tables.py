@@ -200,6 +200,10 @@ def test_levels_weights_and_notes(saved):
     assert flat(later("data.csv", reading)) == [1, 1, 0, 0, M, M, 0, M]
 
 
+def test_infinity_can_be_the_mark_of_a_missing_number(saved):
+    assert train(saved("a\n1.5\ninf\n"), wide(var("a", "real")), missing="inf").missing_cells == 1
+
+
 @pytest.mark.parametrize("stray", ["far east.", "far  east", "ｆａｒ east"])
 def test_a_stray_spelling_of_an_open_level_is_noted(stray):
     (note,) = train({"a": ["far east", stray]}, wide(var("a", "levels"))).notes
