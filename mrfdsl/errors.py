@@ -45,6 +45,11 @@ def listing(items: Iterable[object], most: int = 12) -> str:
     return ", ".join(texts[:most]) + rest
 
 
+def counted(number: int, one: str, many: str = "") -> str:
+    """`1 index`, `2 indices`."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
 def suggestion(name: object, known: Iterable[object]) -> str:
     """` Did you mean 'x'?` for the known name nearest to `name`, or nothing."""
     by_folded = {str(item).casefold(): item for item in known}

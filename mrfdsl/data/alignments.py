@@ -8,10 +8,10 @@ import numpy as np
 
 from mrfdsl.data.cells import Cells
 from mrfdsl.data.coding import Coder
-from mrfdsl.data.names import counted, quoted
+from mrfdsl.data.names import quoted
 from mrfdsl.data.records import Places, Table, table_of
 from mrfdsl.data.request import Request
-from mrfdsl.errors import DataError, OptionError, listing, suggestion
+from mrfdsl.errors import DataError, OptionError, counted, listing, suggestion
 from mrfdsl.kernels.agreement import count_neighbours
 from mrfdsl.resources import parallel_map, spans
 

@@ -9,12 +9,12 @@ import numpy as np
 from mrfdsl.data.cells import Cells, Sparse, label_of
 from mrfdsl.data.coding import Coder, in_order, labels_shown, numbers
 from mrfdsl.data.layout import Block, Layout, absent
-from mrfdsl.data.names import bare_labels, cell_names, counted, fold, match, quoted
+from mrfdsl.data.names import bare_labels, cell_names, fold, match, quoted
 from mrfdsl.data.records import Table
 from mrfdsl.data.request import Request, Sets, common_axes, common_elements, has_axis, varies
 from mrfdsl.data.roles import require_constant
 from mrfdsl.data.schema import ExampleSet, Label, Slot
-from mrfdsl.errors import DataError, listing, suggestion
+from mrfdsl.errors import DataError, counted, listing, suggestion
 
 _COUNT_NAMES = {"count", "counts", "freq", "frequency", "n", "weight", "weights"}
 _IDENTIFIER_NAMES = {"id", "index", "rownames", "unnamed: 0"}

@@ -11,12 +11,12 @@ import numpy as np
 
 from mrfdsl.data.cells import Cells, arrow_cells
 from mrfdsl.data.headers import headed_table
-from mrfdsl.data.names import counted, match, quoted
+from mrfdsl.data.names import match, quoted
 from mrfdsl.data.options import split_names
 from mrfdsl.data.records import Places, Table
 from mrfdsl.data.request import Request
 from mrfdsl.data.writing import unescaped
-from mrfdsl.errors import DataError
+from mrfdsl.errors import DataError, counted
 
 _SAMPLE_LINES = 60
 _QUOTED = re.compile(r'("[^"\n]*")')

@@ -10,11 +10,11 @@ import numpy as np
 
 from mrfdsl.data.cells import array_of, column_of, is_sparse, joined, label_array, label_of
 from mrfdsl.data.layout import Block, Layout, own_axes_first
-from mrfdsl.data.names import counted, quoted
+from mrfdsl.data.names import quoted
 from mrfdsl.data.records import Examples
 from mrfdsl.data.request import Request, Sets, elements, varies
 from mrfdsl.data.schema import Axis, Element, ExampleSet, Slot
-from mrfdsl.errors import DataError, OptionError, listing, suggestion
+from mrfdsl.errors import DataError, OptionError, counted, listing, suggestion
 from mrfdsl.resources import require_memory
 
 

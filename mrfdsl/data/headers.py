@@ -10,10 +10,10 @@ import numpy as np
 
 from mrfdsl.data.cells import Cells, label_of
 from mrfdsl.data.coding import Coder, labels_shown
-from mrfdsl.data.names import counted, fold, quoted
+from mrfdsl.data.names import fold, quoted
 from mrfdsl.data.records import Places, Table, table_of
 from mrfdsl.data.request import Request, names_in
-from mrfdsl.errors import DataError, listing
+from mrfdsl.errors import DataError, counted, listing
 
 _MOST_TITLE_ROWS = 20
 _SAMPLE_ROWS = 1000

@@ -72,10 +72,6 @@ def match(wanted: Iterable[object], offered: Sequence[object]) -> dict[str, int]
     return found
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def quoted(value: object) -> str:
     """A piece of the user's data, fit for a message."""
     text = str(value)

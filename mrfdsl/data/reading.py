@@ -13,14 +13,14 @@ from mrfdsl.data.columns import lay_out_table
 from mrfdsl.data.examples import lay_out_examples, weighed
 from mrfdsl.data.filling import filled
 from mrfdsl.data.layout import Block, Layout
-from mrfdsl.data.names import bare_labels, cell_names, counted, fold, quoted
+from mrfdsl.data.names import bare_labels, cell_names, fold, quoted
 from mrfdsl.data.options import DataOptions
 from mrfdsl.data.records import Examples, Table
 from mrfdsl.data.request import Request, common_axes, common_elements, has_axis
 from mrfdsl.data.roles import keeping_gaps, organised
 from mrfdsl.data.schema import MISSING, UNSEEN, Label, Observations, Schema, Vocabulary
 from mrfdsl.data.sources import load
-from mrfdsl.errors import DataError, listing, suggestion
+from mrfdsl.errors import DataError, counted, listing, suggestion
 
 
 @dataclass(frozen=True)

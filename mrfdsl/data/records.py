@@ -10,9 +10,9 @@ import numpy as np
 
 from mrfdsl.data.cells import Cells, Sparse, array_of, cells_of
 from mrfdsl.data.coding import missing_tokens, numbers
-from mrfdsl.data.names import counted, quoted
+from mrfdsl.data.names import quoted
 from mrfdsl.data.schema import Label
-from mrfdsl.errors import DataError
+from mrfdsl.errors import DataError, counted
 
 
 @dataclass(frozen=True)
@@ -124,3 +124,9 @@ def table_of(names: Any, columns: Any, places: Places, **more: Any) -> Table:
 
 def _taken(array: np.ndarray | None, records: np.ndarray) -> np.ndarray | None:
     return None if array is None else array[records]
+
+
+def as_met(keys: np.ndarray) -> np.ndarray:
+    """Each key's number, in the order in which the distinct ones first appear."""
+    _, firsts, numbers = np.unique(keys, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(firsts))[numbers]

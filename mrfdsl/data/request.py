@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from mrfdsl.data.coding import Missing, missing_tokens
-from mrfdsl.data.names import Elements, bare_labels, cell_names, counted, fold
+from mrfdsl.data.names import Elements, bare_labels, cell_names, fold
 from mrfdsl.data.options import DataOptions
 from mrfdsl.data.schema import Axis, Label, Schema, Slot, Vocabulary
-from mrfdsl.errors import DataError, listing
+from mrfdsl.errors import DataError, counted, listing
 
 Sets = Mapping[str, tuple[Label, ...]]
 

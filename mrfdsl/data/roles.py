@@ -10,7 +10,7 @@ import numpy as np
 from mrfdsl.data.cells import Cells, label_array
 from mrfdsl.data.coding import Coder, in_order, labels_shown
 from mrfdsl.data.names import EXAMPLE_COLUMN, bare_labels, match, quoted
-from mrfdsl.data.records import Table
+from mrfdsl.data.records import Table, as_met
 from mrfdsl.data.request import Request, common_elements
 from mrfdsl.errors import DataError, OptionError, listing, suggestion
 
@@ -106,8 +106,7 @@ def _keys(table: Table, column: int) -> tuple[np.ndarray, np.ndarray]:
 def _grouped(table: Table, group: list[int], index: list[int]) -> Table:
     groups = np.zeros(len(table), int) if table.groups is None else table.groups
     if group:
-        _, firsts, groups = np.unique(_keys(table, group[0])[1], return_index=True, return_inverse=True)
-        groups = np.argsort(np.argsort(firsts))[groups]
+        groups = as_met(_keys(table, group[0])[1])
     table = replace(table, groups=groups)
     if index:
         labels, codes = _keys(table, index[0])

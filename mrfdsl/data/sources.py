@@ -10,11 +10,10 @@ import numpy as np
 from mrfdsl.data.cells import array_of, cells_of, column_of, is_sparse, joined
 from mrfdsl.data.examples import arities, graph_entries, is_graph
 from mrfdsl.data.files import Excerpt, read_excerpt, read_file
-from mrfdsl.data.names import counted
 from mrfdsl.data.records import Examples, Places, Table, table_of
 from mrfdsl.data.request import Request, common_axes, common_elements, varies
 from mrfdsl.data.tokens import sentence_table
-from mrfdsl.errors import DataError, OptionError, listing
+from mrfdsl.errors import DataError, OptionError, counted, listing
 
 
 def is_path(data: Any) -> bool:
@@ -132,7 +131,7 @@ def _objects(items: list[Any]) -> np.ndarray:
     return array_of(items, "a column") if rank(items) > 1 else np.fromiter(items, object, len(items))
 
 
-def _table(columns: Mapping[Any, Any], source: str, unit: str = "row") -> Table:
+def _table(columns: Mapping[Any, Any], source: str) -> Table:
     names = [name if isinstance(name, int) else str(name).strip() for name in columns]
     cells = [column_of(value, f"'{name}'") for name, value in columns.items()]
     for name, column in zip(names, cells, strict=True):
@@ -141,7 +140,7 @@ def _table(columns: Mapping[Any, Any], source: str, unit: str = "row") -> Table:
             raise DataError(
                 f"In {source}, '{name}' has shape {column.shape}{other}. Every entry needs one row for each example."
             )
-    return table_of(names, cells, Places(source, unit))
+    return table_of(names, cells, Places(source))
 
 
 def _unnamed(columns: Sequence[Any], request: Request, source: str) -> Table:

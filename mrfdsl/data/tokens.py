@@ -10,10 +10,10 @@ import numpy as np
 
 from mrfdsl.data.cells import Cells, Sparse, arrow_cells, cells_of, label_of, sparse_rows
 from mrfdsl.data.coding import numbers
-from mrfdsl.data.names import counted, quoted
-from mrfdsl.data.records import Places, Table, table_of
+from mrfdsl.data.names import quoted
+from mrfdsl.data.records import Places, Table, as_met, table_of
 from mrfdsl.data.request import Request, common_axes, has_axis
-from mrfdsl.errors import DataError
+from mrfdsl.errors import DataError, counted
 
 _NAME_AND_VALUE = re.compile(r"((?:\\[:\\]|[^:])*+):?(.*)")
 _ESCAPE = re.compile(r"\\([:\\])")
@@ -143,8 +143,7 @@ def _query_groups(
     is_query = columns == names.index("qid")
     if len(odd_rows := np.flatnonzero(np.bincount(rows[is_query], minlength=len(starts) - 1) != 1)):
         raise DataError(f"{places[odd_rows[0]]} needs one `qid`, as the other lines have.")
-    _, firsts, groups = np.unique(values[is_query], return_index=True, return_inverse=True)
-    return np.argsort(np.argsort(firsts))[groups]
+    return as_met(values[is_query])
 
 
 def _with_sequence_weights(table: Table, labels: Cells) -> Table:

@@ -1,7 +1,7 @@
 """Writing columns as CSV that a spreadsheet does not run and that `read` takes back unchanged."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any, TextIO
 
 import numpy as np
@@ -36,11 +36,10 @@ class Columns(dict[str, np.ndarray]):
         return pandas.DataFrame(dict(self)).infer_objects()
 
 
-def write_csv(stream: TextIO, header: Iterable[Any], columns: Iterable[Any] | None = None) -> None:
-    """Write columns of labels or numbers. A mapping of columns can stand for both arguments."""
-    given = header if columns is None else columns
-    arrays = [np.asarray(column) for column in (given.values() if isinstance(given, Mapping) else given)]
-    stream.write(",".join(map(_field, header)) + "\n")
+def write_csv(stream: TextIO, columns: Mapping[Any, Any]) -> None:
+    """Write columns of labels or numbers."""
+    arrays = list(map(np.asarray, columns.values()))
+    stream.write(",".join(map(_field, columns)) + "\n")
     for span in spans(len(arrays[0]) if arrays else 0, max(64, _CELLS_AT_ONCE // max(len(arrays), 1))):
         rows = zip(*(_fields(array[span]) for array in arrays), strict=True)
         stream.write("\n".join(map(",".join, rows)) + "\n")

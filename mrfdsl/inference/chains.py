@@ -33,7 +33,7 @@ class Sampler(Protocol):
 
     @property
     def cells(self) -> int:
-        """In one frame."""
+        """About the bytes in one frame."""
 
     def run(self, sweeps: int, frames: int, key: Key) -> Estimate:
         """Keep up to `frames` states, evenly spaced. `reliable` is false if the method knows of a fault."""

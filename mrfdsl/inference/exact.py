@@ -21,6 +21,9 @@ _MOST_MEMORY = 8e9  # bytes in a junction tree
 
 class Exact(Engine, Protocol):
     @property
+    def name(self) -> str: ...
+
+    @property
     def cost(self) -> float:
         """Operations per lane."""
 

@@ -72,7 +72,7 @@ class Loopy:
         return None
 
     def maximise(self, potentials: Potentials, given: State) -> State:
-        codes = self.propagation.maximise(log_tables(potentials), given.codes)[0]
+        codes = self.propagation.maximise(log_tables(potentials), given.codes)
         return State(np.ascontiguousarray(codes, given.codes.dtype), given.reals)
 
 

@@ -20,7 +20,7 @@ from mrfdsl.inference.loopy import Loopy
 from mrfdsl.inference.options import METHODS, Method
 from mrfdsl.inference.paths import possible
 from mrfdsl.inference.samplers import SAMPLERS, Sampling, estimate, sample
-from mrfdsl.inference.tabular import Junction, log_tables
+from mrfdsl.inference.tabular import log_tables
 from mrfdsl.resources import require_memory
 
 __all__ = ["METHODS", "Method", "draw", "engine", "expect", "joint", "most_probable"]
@@ -62,7 +62,7 @@ def draw(potentials: Potentials, given: State, lanes: int, method: Method) -> Dr
     if method.name == "auto" and method.sweeps:
         method = replace(method, name="approximate")
     if exact := _exact(_batch(potentials, given), method, potentials):
-        return _checked(potentials, Draws(exact.sample(potentials, given, lanes, method.key / "exact"), _name(exact)))
+        return _checked(potentials, Draws(exact.sample(potentials, given, lanes, method.key / "exact"), exact.name))
     if method.name not in (*SAMPLERS, *_CHOOSING):
         raise OptionError(
             f"The method '{method.name}' gives probabilities, not samples. "
@@ -75,7 +75,7 @@ def draw(potentials: Potentials, given: State, lanes: int, method: Method) -> Dr
 def most_probable(potentials: Potentials, given: State, method: Method) -> Draws:
     """The jointly most probable levels of the unknown cells, in each lane."""
     if exact := _exact(_batch(potentials, given), method, potentials):
-        return _checked(potentials, Draws(exact.maximise(potentials, given), _name(exact)))
+        return _checked(potentials, Draws(exact.maximise(potentials, given), exact.name))
     _rule_out(potentials, given)
     return _checked(potentials, approximation.searched(potentials, given, method))
 
@@ -102,7 +102,7 @@ def _joint(
     if method.name in _EXACT:
         one_part = not layout.reals and len(set(layout.part[variables])) == 1
         if one_part and (junction := junction_engine(batch, QUERY_BUDGET, potentials, variables)):
-            return junction.tree.joint(log_tables(potentials), given.codes), Expectation(_name(junction))
+            return junction.tree.joint(log_tables(potentials), given.codes), Expectation(junction.name)
         cases = _cases(potentials, given, variables)
         if exact := _exact(cases, method):
             return _conditioned(exact, potentials, given, cases, variables)
@@ -164,10 +164,6 @@ def _exact(batch: Batch, method: Method, potentials: Potentials | None = None) -
             "unknown variables are too densely connected. Use --method approximate, or give more of them."
         )
     return found
-
-
-def _name(exact: Exact) -> str:
-    return "junction-tree" if isinstance(exact, Junction) else getattr(exact, "name", "summation")
 
 
 def _rule_out(potentials: Potentials, given: State) -> None:

@@ -8,11 +8,11 @@ import numpy as np
 
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials
+from mrfdsl.inference.completions import Completions
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.gaussian import Gaussian
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.quadrature import Quadrature
-from mrfdsl.inference.summation import Completions
 from mrfdsl.resources import parallel_map, spans
 
 _CELLS = 1 << 20  # of a field: what one task works on
@@ -45,13 +45,8 @@ class Mixture:
         return Mixture(inner, count * inner.cost) if unknown.any() else inner
 
     def _listed(self, potentials: Potentials, state: State) -> tuple[Completions, list[slice]]:
-        def completions() -> Completions:
-            listed = np.flatnonzero((state.codes < 0).any(1))
-            return Completions(state, listed, np.where(state.codes[listed] < 0, layout.levels[listed, None], 1))
-
-        layout = potentials.layout
-        found = state.derived(Mixture, completions)
-        return found, spans(found.count, max(_CELLS // layout.rows, 16))
+        found = state.derived(Mixture, lambda: Completions.of(state, potentials.layout))
+        return found, spans(found.count, max(_CELLS // potentials.layout.rows, 16))
 
     def _inner(self, potentials: Potentials, state: State, weight: np.ndarray, want: Want) -> Expectation:
         return self.inner.expect(potentials, Batch(potentials.structure, state, weight[None]), want)
@@ -65,7 +60,8 @@ class Mixture:
         scores = np.hstack([np.asarray(answer.log_z)[0] for answer in found])
         log_z = np.logaddexp.reduceat(scores, listed.starts[:-1])
         worst = min(found, key=lambda answer: (answer.reliable, answer.exact))
-        errors = None if worst.std_error is None else np.full((1, given.lanes), worst.std_error.max())
+        largest = [answer.std_error.max() for answer in found if answer.std_error is not None]
+        errors = np.full((1, given.lanes), max(largest)) if largest else None
         shares = np.exp(scores - np.maximum(log_z, np.finfo(float).min)[listed.owner])
         return replace(worst, log_z=log_z[None], std_error=errors), shares
 
@@ -97,12 +93,10 @@ class Mixture:
     def maximise(self, potentials: Potentials, given: State) -> State:
         listed, cuts = self._listed(potentials, given)
         best = parallel_map(lambda cut: potentials.score(self.inner.maximise(potentials, listed.take(cut)))[0], cuts)
-        chosen = np.lexsort((-np.concatenate(best), listed.owner))[listed.starts[:-1]]
-        return self.inner.maximise(potentials, listed.take(chosen))
+        return self.inner.maximise(potentials, listed.take(listed.best(np.concatenate(best))))
 
     def sample(self, potentials: Potentials, given: State, lanes: int, key: Key) -> State:
         """`given` has one lane, or `lanes` of them."""
-        listed, ends = self._listed(potentials, given)[0], self._shares(potentials, given)[1].cumsum()
-        tops, lane = ends[listed.starts[1:] - 1], np.arange(lanes) % given.lanes
-        chosen = np.searchsorted(ends, tops[lane] - np.diff(tops, prepend=0)[lane] * key.generator().random(lanes))
+        listed = self._listed(potentials, given)[0]
+        chosen = listed.drawn(self._shares(potentials, given)[1], lanes, key.generator())
         return self.inner.sample(potentials, listed.take(chosen), lanes, key / "reals")

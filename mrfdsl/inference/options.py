@@ -33,7 +33,7 @@ class Method:
     sweeps: int | None = None  # of each chain
     chains: int | None = None  # for each example; for AIS and importance sampling, the weighted draws
     rates: np.ndarray | None = None  # [column]: the base-rate model, as the probability of each level
-    steps: int | None = None  # temperatures in AIS's schedule
+    steps: int | None = None  # sweeps in AIS's schedule
     damping: float = 0.5  # the share of its old value that a BP message keeps
     max_iter: int = 500  # of BP and mean field
     tol: float = 1e-6

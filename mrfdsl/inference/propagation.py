@@ -7,7 +7,7 @@ from math import prod
 
 import numpy as np
 
-from mrfdsl.errors import LimitError, OptionError
+from mrfdsl.errors import LimitError
 from mrfdsl.family.network import Network
 from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.incidence import Graph, edges_of, flatten
@@ -16,7 +16,6 @@ from mrfdsl.kernels.decoding import FactorGraph, decode
 from mrfdsl.resources import parallel_map, require_memory, spans
 
 Tables = Sequence[np.ndarray]
-Start = np.ndarray | np.random.Generator | None
 
 _BLOCK = 1 << 15  # message cells in one thread's turn
 _ROUNDING = 1e-13  # no smaller residual can be asked for
@@ -31,7 +30,6 @@ class Run:
     iterations: int
     residual: float
     converged: bool
-    messages: np.ndarray  # a `start` for a later run with as many lanes
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,18 +48,13 @@ class _FixedPoint:
 class BeliefPropagation:
     """All messages are updated at once, and each keeps the share `damping` of its old logarithm.
 
-    Arguments are as for `JunctionTree`. Messages `start` flat, from those of an earlier `Run`, or at random
-    from a generator. A log Z of minus infinity proves that a part is impossible, but not the reverse.
+    Arguments are as for `JunctionTree`. A log Z of minus infinity proves a part impossible, but not the reverse.
     """
 
     network: Network
     damping: float = 0.5
     max_iter: int = 1000
     tol: float = 1e-8
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.damping < 1:
-            raise OptionError(f"damping must be at least 0 and less than 1, not {self.damping}.")
 
     def expect(
         self,
@@ -70,12 +63,11 @@ class BeliefPropagation:
         weight: np.ndarray | None = None,
         marginals: bool = True,
         counts: bool = False,
-        start: Start = None,
     ) -> LoopyBeliefs:
         """Bethe's ln Z = Σ_f ln Z_f + Σ_v (1 − degree_v) ln Z_v, where each Z normalises a belief."""
         network = self.network
         with _quietly():
-            point = self._iterate(tables, evidence, start, maximum=False)
+            point = self._iterate(tables, evidence, maximum=False)
             field, first = point.field, network.offsets[:-1]
             log_z_v = np.logaddexp.reduceat(field, first, axis=1)
             log_z_f = parallel_map(lambda item: _log_total(item[2].beliefs(point.field)), point.blocks)
@@ -91,13 +83,11 @@ class BeliefPropagation:
                 sums = [total.astype(table.dtype, copy=False) for total, table in zip(totals, tables, strict=True)]
         return LoopyBeliefs(log_z.T, beliefs.T if marginals else None, sums, point.run)
 
-    def maximise(
-        self, tables: Tables, evidence: np.ndarray | None = None, start: Start = None
-    ) -> tuple[np.ndarray, np.ndarray, Run]:
-        """Good states `[variable, lane]` by max-product, and their own log-weights `[part, lane]`."""
-        network, (graph, order) = self.network, self._decoder
+    def maximise(self, tables: Tables, evidence: np.ndarray | None = None) -> np.ndarray:
+        """Good states `[variable, lane]` by max-product."""
+        graph, order = self._decoder
         with _quietly():
-            point = self._iterate(tables, evidence, start, maximum=True)
+            point = self._iterate(tables, evidence, maximum=True)
             lanes = len(point.field)
             require_memory(16.0 * lanes * graph.home[-1], "Decoding", "Ask about fewer examples at once")
             cells = [np.moveaxis(b.beliefs(point.field), (-2, -1), (0, 1)) for _, _, b in point.blocks]
@@ -107,12 +97,9 @@ class BeliefPropagation:
         states = np.stack(parallel_map(lambda k: read(graph, order, field[k], beliefs[k], strict), range(lanes)), 1)
         if evidence is not None:
             np.copyto(states, evidence, "unsafe", where=evidence >= 0)
-        value = np.zeros((lanes, network.parts))
-        for group, table in zip(network.groups, tables, strict=True):
-            value += self._by_part(group.scopes[:, 0], table[group.which[:, None], *states[group.scopes.T]].T)
-        return states, value.T, point.run
+        return states
 
-    def _iterate(self, tables: Tables, evidence: np.ndarray | None, start: Start, maximum: bool) -> _FixedPoint:
+    def _iterate(self, tables: Tables, evidence: np.ndarray | None, maximum: bool) -> _FixedPoint:
         lanes = 1 if evidence is None else evidence.shape[1]
         size = lanes * int(self._degree @ self.network.levels)
         columns, cells = lanes * int(self.network.offsets[-1]), sum(table.size for table in tables)
@@ -120,7 +107,7 @@ class BeliefPropagation:
         require_memory(16.0 * size + 16 * cells + 40 * columns + 4 * walks, "Belief propagation", _REMEDY)
         if max(columns, cells) >= 2**31:
             raise LimitError(f"Belief propagation would need over two billion cells. {_REMEDY}.")
-        prior, messages = self._prior(tables, evidence), _first_messages(start, size)
+        prior, messages = self._prior(tables, evidence), np.zeros(size)
         blocks, tol = self._blocks(tables, lanes, messages), max(self.tol, _ROUNDING)
         field, iterations, residual = np.empty(prior.shape), 0, np.inf
         while True:
@@ -128,7 +115,7 @@ class BeliefPropagation:
             for _, _, block in blocks:
                 block.deliver(field)
             if residual <= tol or iterations >= self.max_iter:
-                return _FixedPoint(field, blocks, Run(iterations, residual, residual <= tol, messages))
+                return _FixedPoint(field, blocks, Run(iterations, residual, residual <= tol))
             changes = parallel_map(lambda item: item[2].update(field, float(self.damping), maximum), blocks)
             iterations, residual = iterations + 1, max(changes, default=0.0)
 
@@ -219,14 +206,3 @@ class BeliefPropagation:
 
 def _log_total(beliefs: np.ndarray) -> np.ndarray:
     return log_sum(beliefs, tuple(range(beliefs.ndim - 2)))
-
-
-def _first_messages(start: Start, size: int) -> np.ndarray:
-    if start is None:
-        return np.zeros(size)
-    if isinstance(start, np.random.Generator):
-        return start.normal(size=size)
-    if start.shape != (size,):
-        raise ValueError("These messages are from another network, or another number of lanes.")
-    # What was ruled out under other tables or evidence may be possible now.
-    return np.where(start > -np.inf, start, 0)

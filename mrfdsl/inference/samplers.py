@@ -62,11 +62,11 @@ def estimate(
     return converge(_sampler(potentials, given, method), method.sweeps, budget, enough, method.key)
 
 
-def with_log_z(found: Estimate, method: Method, budget: float = SAMPLING_BUDGET) -> Estimate:
+def with_log_z(found: Estimate, method: Method) -> Estimate:
     """Add log Z by AIS, if the sampler has none of its own."""
     if found.log_z is not None:
         return found
-    ais = annealed(found.sample.potentials, found.sample.given, method / "ais", budget)
+    ais = annealed(found.sample.potentials, found.sample.given, method / "ais", SAMPLING_BUDGET)
     return replace(
         found,
         log_z=ais.log_z,

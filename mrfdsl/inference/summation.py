@@ -7,24 +7,26 @@ an RBM unknown, it lists the smaller layer.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
+from typing import ClassVar
 
 import numpy as np
 
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials, Structure
+from mrfdsl.inference.completions import Completions
 from mrfdsl.inference.conditionals import covering, entropy, probabilities
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.keys import Key
 from mrfdsl.resources import parallel_map, spans
 
 _CELLS = 1 << 19  # of a field: what one task works on
-_METHOD = "summation"
 
 
 @dataclass(frozen=True, eq=False)
 class Summation:
+    name: ClassVar[str] = "summation"
     structure: Structure
     summed: np.ndarray  # a mask of variables, no two of which share a clique
     cost: float  # operations per lane
@@ -79,9 +81,7 @@ class Summation:
         return score + entropy(layout, soft.soft, unknown, self._stretch)
 
     def _completions(self, state: State) -> Completions:
-        levels = self.structure.layout.levels
-        listed = np.flatnonzero((state.codes < 0).any(1) & ~self.summed[: len(levels)])
-        return Completions(state, listed, np.where(state.codes[listed] < 0, levels[listed, None], 1))
+        return Completions.of(state, self.structure.layout, ~self.summed[: len(state.codes)])
 
     def _cuts(self, lanes: int) -> list[slice]:
         return spans(lanes, max(_CELLS // max(self.structure.layout.rows, 1), 256))
@@ -106,7 +106,7 @@ class Summation:
         if not self.lists:
             soft = self.soften(potentials, batch.state)
             return Expectation(
-                _METHOD,
+                self.name,
                 self._log_z(potentials, soft) if Want.LOG_Z in want else None,
                 soft.indicators(structure.layout, dtype=dtype) if Want.MARGINALS in want else None,
                 structure.statistics(soft, batch.weight.astype(dtype)) if Want.STATISTICS in want else None,
@@ -136,16 +136,14 @@ class Summation:
                     marginals[lanes] += marginal
                 if statistics is not None:
                     statistics += statistic
-        return Expectation(_METHOD, log_z, None if marginals is None else marginals.T, statistics)
+        return Expectation(self.name, log_z, None if marginals is None else marginals.T, statistics)
 
     def sample(self, potentials: Potentials, given: State, lanes: int, key: Key) -> State:
         """`given` has one lane, or `lanes` of them."""
         rng, completions = key.generator(), self._completions(given)
-        chosen = lane = np.arange(lanes) % given.lanes
+        chosen = np.arange(lanes) % given.lanes
         if self.lists:
-            ends = self._shares(potentials, completions)[1].cumsum()
-            tops = ends[completions.starts[1:] - 1]
-            chosen = np.searchsorted(ends, tops[lane] - np.diff(tops, prepend=0)[lane] * rng.random(lanes))
+            chosen = completions.drawn(self._shares(potentials, completions)[1], lanes, rng)
         return State.join([self._pick(potentials, completions.take(chosen[cut]), rng) for cut in self._cuts(lanes)])
 
     def maximise(self, potentials: Potentials, given: State) -> State:
@@ -156,7 +154,7 @@ class Summation:
                 lambda cut: potentials.score(self._pick(potentials, completions.take(cut)))[0],
                 self._cuts(completions.count),
             )
-            chosen = np.lexsort((-np.concatenate(best), completions.owner))[completions.starts[:-1]]
+            chosen = completions.best(np.concatenate(best))
         return State.join([self._pick(potentials, completions.take(chosen[cut])) for cut in self._cuts(given.lanes)])
 
     def _pick(self, potentials: Potentials, state: State, rng: np.random.Generator | None = None) -> State:
@@ -175,39 +173,6 @@ class Summation:
                     levels = np.minimum(levels, chances.shape[1] - 1 - (chances[:, ::-1] > 0).argmax(1))
             codes[run] += (codes[run] < 0) * ((levels if rng else chances.argmax(1).astype(codes.dtype)) - codes[run])
         return State(codes, soft.reals)
-
-
-@dataclass(frozen=True, eq=False)
-class Completions:
-    """Every way to fill in each lane's unknown cells among the `listed` variables, lane after lane."""
-
-    state: State
-    listed: np.ndarray
-    radix: np.ndarray  # [listed variable, lane]
-
-    @cached_property
-    def starts(self) -> np.ndarray:
-        return np.append(0, self.radix.prod(0, dtype=np.int64).cumsum())
-
-    @property
-    def count(self) -> int:
-        return int(self.starts[-1])
-
-    @cached_property
-    def owner(self) -> np.ndarray:
-        return np.repeat(np.arange(self.state.lanes), np.diff(self.starts))
-
-    def take(self, numbers: slice | np.ndarray) -> State:
-        if isinstance(numbers, slice):
-            take = partial(self.take, np.arange(numbers.start, numbers.stop))
-            small = self.count * len(self.state.codes) <= 64 * _CELLS
-            return self.state.derived((self, numbers.start), take) if small else take()
-        owner = self.owner[numbers]
-        state, rest = self.state.take(owner), numbers - self.starts[owner]
-        for variable, radix in zip(self.listed, self.radix[:, owner], strict=True):
-            rest, level = np.divmod(rest, radix)
-            state.codes[variable] = np.maximum(state.codes[variable], level)
-        return state
 
 
 @lru_cache(4)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -38,6 +38,7 @@ def from_beliefs(method: str, beliefs: Beliefs, potentials: Potentials, batch: B
 class Junction:
     """Exact answers by a junction tree."""
 
+    name: ClassVar[str] = "junction-tree"
     tree: JunctionTree
 
     @property
@@ -47,7 +48,7 @@ class Junction:
     def expect(self, potentials: Potentials, batch: Batch, want: Want) -> Expectation:
         wanted = {"marginals": Want.MARGINALS in want, "counts": Want.STATISTICS in want}
         beliefs = self.tree.expect(log_tables(potentials), batch.state.codes, batch.weight, **wanted)
-        return from_beliefs("junction-tree", beliefs, potentials, batch)
+        return from_beliefs(self.name, beliefs, potentials, batch)
 
     def maximise(self, potentials: Potentials, given: State) -> State:
         return _like(given, self.tree.maximise(log_tables(potentials), given.codes)[0])

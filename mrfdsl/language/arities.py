@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from mrfdsl.language.mistakes import Mistake, Mistakes, counted
+from mrfdsl.errors import counted
+from mrfdsl.language.mistakes import Mistake, Mistakes
 from mrfdsl.language.names import Namespace
 from mrfdsl.language.syntax import Listed, Ref, SetExpr, SetRef, Span, Subsets, Within
 

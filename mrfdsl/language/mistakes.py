@@ -61,11 +61,6 @@ def too_deep(span: Span) -> Mistake:
     return Mistake(span, f"Operations nest more than {limits.DEPTH} deep here, the limit.")
 
 
-def counted(number: int, one: str, many: str = "") -> str:
-    """`1 index`, `2 indices`."""
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def alternatives(items: Sequence[str]) -> str:
     """`a, b or c`."""
     return f"{', '.join(items[:-1])} or {items[-1]}" if len(items) > 1 else items[0]

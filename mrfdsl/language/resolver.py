@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from mrfdsl.errors import listing, suggestion
+from mrfdsl.errors import counted, listing, suggestion
 from mrfdsl.language import sets, trees, written
 from mrfdsl.language.arities import Arities
 from mrfdsl.language.inlining import Inliner, Potential, private
-from mrfdsl.language.mistakes import FollowOn, Mistake, Mistakes, counted
+from mrfdsl.language.mistakes import FollowOn, Mistake, Mistakes
 from mrfdsl.language.names import Namespace, describe
 from mrfdsl.language.syntax import (
     Array,

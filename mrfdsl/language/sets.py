@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Literal
 
+from mrfdsl.errors import counted
 from mrfdsl.language import written
-from mrfdsl.language.mistakes import Mistake, counted
+from mrfdsl.language.mistakes import Mistake
 from mrfdsl.language.syntax import Constant, Expr, Label, Listed, Operation, Range, SetExpr, Span, Special
 
 _LISTED: dict[str, tuple[tuple[Label, ...], ...]] = {"bit": ((0,), (1,)), "spin": ((-1,), (1,))}

@@ -235,7 +235,7 @@ def test_filling_files(saved, text, schema, options, values, written):
 def test_written_text_is_no_formula_and_reads_back(saved):
     labels = ["=1+1", "+a", "@x", "-", -1, "'=b", 'say "a,b"', 0.5]
     stream = io.StringIO()
-    write_csv(stream, ["=p", "s[0,1]"], [np.array(labels, object), np.arange(8) / 2])
+    write_csv(stream, {"=p": np.array(labels, object), "s[0,1]": np.arange(8) / 2})
     assert stream.getvalue().split("\n")[:7] == [
         '\'=p,"s[0,1]"',
         "'=1+1,0.0",

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from networks import assert_beliefs, enumerate_all, network_of, random_evidence, random_network, score
 
-from mrfdsl.errors import OptionError
 from mrfdsl.family.network import Factors, Network
 from mrfdsl.inference.propagation import BeliefPropagation
 from mrfdsl.resources import limits
@@ -27,12 +26,11 @@ def test_is_exact_on_trees(seed, zeros, spread):
     evidence, weight = random_evidence(rng, network, 3), rng.normal(size=(2, 3))
     truth = enumerate_all(network, tables, evidence, weight)
     propagation = BeliefPropagation(network, damping=seed % 2 / 4)
-    beliefs = propagation.expect(tables, evidence, weight, counts=True, start=rng if seed % 3 else None)
+    beliefs = propagation.expect(tables, evidence, weight, counts=True)
     assert beliefs.run.converged
     assert_beliefs(beliefs, truth, 1e-6)
-    states, value, _ = propagation.maximise(tables, evidence)
-    np.testing.assert_allclose(value, truth.best)
-    np.testing.assert_allclose([score(network, tables, states, part) for part in range(2)], value)
+    states = propagation.maximise(tables, evidence)
+    np.testing.assert_allclose([score(network, tables, states, part) for part in range(2)], truth.best)
     assert ((evidence < 0) | (states == evidence)).all()
 
 
@@ -64,7 +62,7 @@ def test_evidence_against_a_factor_of_one_variable_is_impossible():
 def test_needs_no_factors():
     network, tables = network_of([2, 3])
     assert BeliefPropagation(network).expect(tables).log_z.item() == pytest.approx(np.log(6))
-    assert BeliefPropagation(network).maximise(tables)[1].item() == 0
+    assert BeliefPropagation(network).maximise(tables).shape == (2, 1)
 
 
 def test_decoding_looks_ahead_to_keep_constraints():
@@ -72,42 +70,13 @@ def test_decoding_looks_ahead_to_keep_constraints():
     differ, same = 1 - np.eye(3), np.eye(3)
     factors = [((0, 1), differ), ((0, 2), differ), ((1, 3), same), ((2, 3), np.roll(same, 1, 0))]
     network, tables = network_of([3] * 4, *factors)
-    assert BeliefPropagation(network).maximise(tables)[1].item() == 0
-
-
-def test_a_warm_start_resumes():
-    network, tables = torus(4), [np.array([[[0.3, 0], [0, 0.2]]])]
-    stopped = BeliefPropagation(network, max_iter=10).expect(tables).run
-    assert (stopped.iterations, stopped.converged) == (10, False)
-    whole = BeliefPropagation(network).expect(tables)
-    rest = BeliefPropagation(network).expect(tables, start=stopped.messages)
-    assert rest.run.iterations == whole.run.iterations - 10
-    np.testing.assert_array_equal(rest.marginals, whole.marginals)
-
-
-def test_a_warm_start_forgets_what_other_evidence_ruled_out():
-    network, tables = network_of([2, 2], ((0, 1), [1, 0, 0, 1]))
-    propagation = BeliefPropagation(network)
-    start = propagation.expect(tables, np.array([[0], [-1]])).run.messages
-    assert propagation.expect(tables, np.array([[1], [-1]]), start=start).marginals[3, 0] == 1
-
-
-def test_random_starts_find_both_phases_of_a_ferromagnet():
-    propagation, tables = BeliefPropagation(torus(4)), [2 * np.eye(2, dtype=np.float32)[None]]
-    found = [propagation.expect(tables, start=np.random.default_rng(seed)) for seed in range(8)]
-    assert all(beliefs.run.converged for beliefs in found)
-    assert {round(beliefs.marginals[0, 0]) for beliefs in found} == {0, 1}
+    assert score(network, tables, BeliefPropagation(network).maximise(tables), 0) == 0
 
 
 def test_results_do_not_depend_on_the_threads():
-    propagation, tables = BeliefPropagation(torus(128), max_iter=5), [np.eye(2)[None]]
+    propagation, tables = BeliefPropagation(torus(128), max_iter=5), [np.diag([1.0, 0.7])[None]]
     found = []
     for threads in (1, 3):
         with limits(threads=threads):
-            found.append(propagation.expect(tables, counts=True, start=np.random.default_rng(0)))
+            found.append(propagation.expect(tables, counts=True))
     assert_beliefs(*found, tolerance=0)
-
-
-def test_refuses_damping_that_would_never_move():
-    with pytest.raises(OptionError, match="damping"):
-        BeliefPropagation(torus(3), damping=1)
