@@ -88,7 +88,9 @@ def _products(
     else:
         left, sizes, right = np.linalg.svd(feature, full_matrices=False)
     kept = np.flatnonzero(np.abs(sizes) > noise)
-    return [[left[:, k] * sizes[k], right[k]] for k in kept] * (len(kept) * len(found.frame) <= _MOST_ENTRIES), {}
+    if len(kept) * len(found.frame) > _MOST_ENTRIES:
+        return [], {}
+    return [[left[:, k] * sizes[k], right[k]] for k in kept], {}
 
 
 def _pieces(found: Occurrences, features: Mapping[tuple[int, ...], Any]) -> Iterator[Piece]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, reduce
 from itertools import product
@@ -53,35 +53,43 @@ def split(potential: Expr, binding: Binding) -> list[Term]:
 
 def _collected(terms: list[Term], binding: Binding) -> list[Term]:
     """Terms that multiply one weight by functions of the same variables alone, added up to one table."""
-    alike: dict[Any, list[Term]] = defaultdict(list)
+    alike: dict[Hashable, list[Term]] = defaultdict(list)
     for number, term in enumerate(terms):
         variables = frozenset(filter(binding.is_random, parts(*term.factors)))
-        alike[(term.parameter, variables) if variables and _is_table(term, binding) else number].append(term)
-    collected = []
-    for key, (first, *others) in alike.items():
-        if isinstance(key, int) or not (others or first.loops):
-            collected.append(first)
+        if variables and _is_table(term, variables, binding):
+            term = replace(term, factors=(_feature(term, binding),), loops=()) if term.loops else term
+            alike[term.parameter, variables].append(term)
         else:
-            total = fold("+", [_unrolled(_written_out(term), binding) for term in (first, *others)])
-            collected.append(Term(first.node, first.parameter, (total,)))
-    return collected
+            alike[number].append(term)
+    return [
+        replace(own[0], factors=(fold("+", [_feature(term, binding) for term in own]),)) if own[1:] else own[0]
+        for own in alike.values()
+    ]
 
 
-def _is_table(term: Term, binding: Binding) -> bool:
-    """Whether it is one weight times a function of discrete variables that is the same in every clique."""
+def _is_table(term: Term, variables: Iterable[Any], binding: Binding) -> bool:
+    """Whether it is one weight times a function of discrete variables that is the same in every clique.
+
+    It may be a sum over labels that all its variables have.
+    """
     indices = {name for loop in term.loops for name in loop.names}
-    rest = rewrite((*term.factors, *term.loops), lambda node: Constant(0) if binding.is_random(node) else None)
-    if term.parameter is None or term.curve or names(term.parameter) & indices:
+    if term.parameter is None or term.curve or len(indices) > 1 or names(term.parameter) & indices:
         return False
-    return names(*rest) - indices <= binding.program.declarations.keys() and not any(map(binding.varies, rest))
+    rest = rewrite((*term.factors, *term.loops), lambda node: Constant(0) if binding.is_random(node) else None)
+    if not names(*rest) - indices <= binding.program.declarations.keys() or any(map(binding.varies, rest)):
+        return False
+    domains: list[Any] = [binding.array(variable.name).domains for variable in variables]
+    turns = (binding.set(loop.set).places[0] for loop in term.loops)
+    return all(len(own) <= MOST_TERMS and (d.alphabet.find(own) >= 0).all() for own in turns for d in domains)
 
 
-def _written_out(term: Term) -> Expr:
-    """What multiplies its weight, with each factor shielding those after it."""
-    span, feature = term.node.span, term.factors[-1]
-    for factor in reversed(term.factors[:-1]):
+def _feature(term: Term, binding: Binding) -> Expr:
+    """What multiplies its weight. Each factor shields those after it, and those with no variable come first."""
+    *guards, feature = sorted(term.factors, key=lambda factor: any(map(binding.is_random, parts(factor))))
+    span = term.node.span
+    for factor in reversed(guards):
         feature = Operation("if", (factor, Operation("*", (factor, feature), span=span), Constant(0)), span=span)
-    return Sum(feature, term.loops, span=span) if term.loops else feature
+    return _unrolled(Sum(feature, term.loops, span=span), binding) if term.loops else feature
 
 
 def _is_parameter(node: Node, binding: Binding) -> bool:

@@ -183,7 +183,7 @@ def _into_examples(data: Any, request: Request, whole: Examples, layout: Layout,
             own = {n: v for n, v in whole.entries[0].items() if np.shape(v) == np.shape(rows[0][names[0]])}
             return Columns(own | {name: rows[0][name] for name in names})
         if any(len({np.shape(arrays[name]) for arrays in rows}) > 1 for name in names):
-            return _cell_by_cell(new, next(iter(values)))
+            return _cell_by_cell(new)
         return _spread({name: np.stack([arrays[name] for arrays in rows]) for name in names}, layout)
     entries = data if isinstance(data, Mapping) else {request.sole_slot.name: data} if request.sole_slot else {}
     if is_graph(data) or is_frame(data) or is_single(entries, request):
@@ -191,19 +191,17 @@ def _into_examples(data: Any, request: Request, whole: Examples, layout: Layout,
     return _into(data, {name: _stacked([arrays.get(name) for arrays in new]) for name in {**values, **extra}}, values)
 
 
-def _cell_by_cell(examples: list[dict[str, Any]], name: str) -> Columns:
-    """Examples of different sizes as a row for each cell: its example, its place in the array `name`, its values."""
-    kept = {number + 1: arrays for number, arrays in enumerate(examples) if arrays}
-    if any(np.shape(array) != np.shape(arrays[name]) for arrays in kept.values() for array in arrays.values()):
-        raise DataError("These arrays differ in shape, so their predictions do not fit one table. Predict from Python.")
-    places = np.hstack(
-        [np.indices(np.shape(arrays[name])).reshape(np.ndim(arrays[name]), -1) for arrays in kept.values()]
-    )
-    columns = Columns({EXAMPLE_COLUMN: np.repeat(list(kept), [np.size(arrays[name]) for arrays in kept.values()])})
-    columns.update((f"index{k + 1}", along) for k, along in enumerate(places))
-    for own in next(iter(kept.values())):
-        columns[own] = np.concatenate([np.ravel(arrays[own]) for arrays in kept.values()])
-    return columns
+def _cell_by_cell(examples: list[dict[str, Any]]) -> Columns:
+    """Examples of different sizes as a row for each cell: its example, its indices and its values."""
+    parts = []
+    for number, arrays in enumerate(examples, 1):
+        if len(shapes := set(map(np.shape, arrays.values())) - {()}) > 1:
+            raise DataError("These arrays differ in shape, so they do not fit one table. Pass a list of examples.")
+        for shape in shapes:
+            indices = {f"index{k}": along for k, along in enumerate(np.indices(shape), 1)}
+            own = {EXAMPLE_COLUMN: number, **indices, **arrays}
+            parts.append({name: np.broadcast_to(array, shape).ravel() for name, array in own.items()})
+    return Columns({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
 def _stacked(parts: list[Any]) -> Any:

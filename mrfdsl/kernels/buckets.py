@@ -17,6 +17,7 @@ import numpy as np
 
 from mrfdsl.kernels.jit import kernel
 
+ALIGNED = 6  # the last column of the patterns of `offsets`
 _MOST_AXES = 64
 _REMEMBERED = 4096
 _LEAST_INNER = 32
@@ -186,13 +187,13 @@ def offsets(rows: np.ndarray, start: np.ndarray) -> tuple[np.ndarray, np.ndarray
     whether it is a plain product of two tables that are laid out as the result is), and the offsets `[entry, operand]`,
     with a pattern's inner ones before its outer ones.
     """
-    patterns = np.empty((len(start) - 1, 7), np.uint32)
+    patterns = np.empty((len(start) - 1, ALIGNED + 1), np.uint32)
     split = np.empty(len(patterns), np.int64)
     total = 0
     for k in range(len(patterns)):
-        inner, outer, split[k], patterns[k, 6] = 1, 1, start[k + 1], rows[start[k], 0] == 1
+        inner, outer, split[k], patterns[k, ALIGNED] = 1, 1, start[k + 1], rows[start[k], 0] == 1
         for row in range(start[k + 1] - 1, start[k], -1):
-            patterns[k, 6] &= rows[row, 1] == outer and rows[row, 2] == outer
+            patterns[k, ALIGNED] &= rows[row, 1] == outer and rows[row, 2] == outer
             outer *= rows[row, 0]
         while outer > 1 and (inner < _LEAST_INNER or inner < outer):
             split[k] -= 1

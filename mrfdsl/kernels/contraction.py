@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfdsl.kernels.buckets import ALIGNED
 from mrfdsl.kernels.jit import kernel
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
 
 _INDEX_BITS = 2**40 - 1
-_ALIGNED = 6  # a column of the patterns
 
 
 class Tape(NamedTuple):
@@ -174,7 +174,7 @@ def _multiply(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: in
     for k in range(start, stop):
         left, right, pattern, _ = _step(tape.steps, k)
         count, a_stride, b_stride, entry, inner, outer = _pattern(tape.patterns, pattern)
-        if tape.patterns[pattern, _ALIGNED]:
+        if tape.patterns[pattern, ALIGNED]:
             a, b, c = _index(at[left]), _index(at[right]), _index(at[tape.first + k])
             for i in range(inner * outer):
                 values[c + i] = values[a + i] * values[b + i]
@@ -283,7 +283,7 @@ def _share(
         low, high = _allowed(evidence, v, count)
         a_weight = real(weight[part] if left < tape.first else 1)
         b_weight = real(weight[part] if right < tape.first else 1)
-        if tape.patterns[pattern, _ALIGNED] and v < 0:
+        if tape.patterns[pattern, ALIGNED] and v < 0:
             for table, own in ((left, a_weight), (right, b_weight)):
                 a, c = _index(at[table]), _index(at[tape.first + k])
                 for i in range(inner * outer):

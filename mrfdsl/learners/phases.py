@@ -36,7 +36,7 @@ class Phases:
     positive: str
     chains: int
     moments: np.ndarray | None  # the mean of f(x) over all the data, to stand for every minibatch's
-    _scratch: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
+    _kept: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
     @cached_property
     def _sweeper(self) -> Sweeper:
@@ -107,7 +107,7 @@ class Phases:
         if sweeps > 1:
             chains = self._sweeper.run(potentials, chains, sweeps - 1, key, stages=[*others, last])
         chains = self._sweeper.run(potentials, chains, 1, key / "last", stages=others)
-        freeing, field = self._scratch((data.lanes, chains.lanes), lambda: _scratch(potentials, exact, data, chains))
+        freeing, field = self._kept((data.lanes, chains.lanes), lambda: _scratch(potentials, exact, data, chains))
         np.bitwise_or(chains.codes, freeing, out=chains.codes)
         both = State.join([data, chains])
         exact.field(potentials, both, field)

@@ -108,6 +108,20 @@ def test_sets_from_outside(edges, tmp_path):
     assert math.exp(model.log_z()) == pytest.approx(12)
 
 
+@pytest.mark.parametrize(
+    ("potential", "scores"),
+    [
+        ("sum(w * (a == k) for k in 5 if k < 2)", [1, 1, 0]),
+        ("sum(w * t[a + k] * m[k] for k in 3)", [1, 2, 3]),
+        ("sum(w * a * (k == 0) for k in 20000)", [0, 1, 2]),
+        ("w * (a > 0) * t[a - 1] + w * a", [0, 2, 4]),
+    ],
+)
+def test_terms_of_one_weight_add_up(potential, scores):
+    text = f"var a: 3\nparam w = 1\nconst t[3] = [1, 2, 3]\nconst m[3] = [1, 0, 0]\nclique (a): {potential}"
+    assert float(mrfdsl.parse(text).log_z()) == pytest.approx(np.logaddexp.reduce(np.array(scores, float)))
+
+
 def test_a_guard_reaches_inside_a_sum():
     text = "var x[3]: bit\nconst w[3, 2] = [[1, 2], [0, 0], [5, 5]]\n"
     text += "clique (x[i]) for i in 3 if i > 0 and sum(w[i - 1, k] for k in 2) > 0: x[i]"
