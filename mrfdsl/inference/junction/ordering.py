@@ -8,7 +8,7 @@ from mrfdsl.kernels.elimination import eliminate, peel
 
 _PROBE = 5_000  # vertices in the patch that is tried before a larger graph
 _CELLS_PER_EDGE = 300  # a trial order takes as long as this many cells of inference, for each edge
-_MOST_EFFORT = 2e8  # in cells, while no order is within the budget
+_BLIND_EFFORT, _MOST_EFFORT = 2e8, 1e9  # in cells: while no order is within the budget, and once one is
 _MOST_TRIALS = 2_000
 
 
@@ -43,9 +43,8 @@ def _search(graph: Graph, levels: np.ndarray, budget: float, trials: int) -> np.
     rng = np.random.default_rng(0)
     best, least = None, budget
     for trial in range(trials):
-        if trial * graph.size * _CELLS_PER_EDGE > (_MOST_EFFORT if best is None else least) and (
-            best is not None or trial > 1
-        ):
+        effort = _BLIND_EFFORT if best is None else min(least, _MOST_EFFORT)
+        if trial * graph.size * _CELLS_PER_EDGE > effort and (best is not None or trial > 1):
             break
         if trial == 0:
             rule = np.ones(vertices), 1e-3, np.zeros(vertices)
