@@ -6,11 +6,12 @@ import re
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import ising_path
 import numpy as np
-from harness import Unavailable, benchmark, model, report, shared, timed
+from harness import Unavailable, benchmark, by_turns, model, report, shared, timed
 
 DHFR = {"focus": "DYR_ECOLI", "reweight": 0.8}
 PLMC_OBJECTIVE = 169_436  # of its weights after 100 iterations, in float64
@@ -75,11 +76,10 @@ def rbm():
 
     data, machine = np.load(shared("data/mnist/train.npz"))["v"], model("rbm")
     floats = data.astype(np.float32)
-    machine.fit(data[:200], "pcd", max_iter=3)
     for size in (10, 100):
         options = {"k": 1, "batch_size": size, "epochs": 1, "optimizer": "sgd", "learning_rate": 0.05, "seed": 0}
-        ours, _ = timed(lambda: machine.fit(data, "pcd", **options), 2)  # noqa: B023
-        theirs, _ = timed(lambda: BernoulliRBM(500, batch_size=size, n_iter=1, learning_rate=0.05).fit(floats), 2)  # noqa: B023
+        peer = BernoulliRBM(500, batch_size=size, n_iter=1, learning_rate=0.05)
+        ours, theirs = by_turns(partial(machine.fit, data, "pcd", **options), partial(peer.fit, floats), 4)
         report(f"One PCD-1 epoch, batches of {size}", ours, "scikit-learn", theirs)
 
 
@@ -177,8 +177,10 @@ def chunking():
         fit, tagger = model("chunker").fit(train, **CONLL), pycrfsuite.Tagger()
         print(f"Objectives: {fit.objective:.2f} from columns, {same.objective:.2f} from the CRFsuite file")
         tagger.open(str(trained))
-        theirs, _ = timed(lambda: [tagger.tag(tokens) for tokens, _ in _read_crfsuite(held_out)], 3)
-        report("CoNLL-2000 tagging", timed(lambda: fit.predict(test, "chunk"), 3)[0], "CRFsuite", theirs)
+        ours, theirs = by_turns(
+            lambda: fit.predict(test, "chunk"), lambda: [tagger.tag(own) for own, _ in _read_crfsuite(held_out)], 10
+        )
+        report("CoNLL-2000 tagging", ours, "CRFsuite", theirs)
 
 
 @benchmark

@@ -43,6 +43,12 @@ def timed(function, repeats=1):
     return min(times), result
 
 
+def by_turns(ours, theirs, repeats):
+    """The least seconds of each of two functions, which take turns, so that both meet the machine's same moods."""
+    rounds = [(timed(ours)[0], timed(theirs)[0]) for _ in range(repeats)]
+    return tuple(map(min, zip(*rounds, strict=True)))
+
+
 def python_for(peer):
     """Peers pin their own dependencies, so the variable `<PEER>_PYTHON` may name an interpreter for each."""
     return os.environ.get(f"{peer.upper()}_PYTHON", sys.executable)
