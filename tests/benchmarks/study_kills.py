@@ -20,7 +20,7 @@ COMMAND = (
 )
 JOBS = {  # the model, its data, its options, and the most seconds from a checkpoint to the kill
     "pcd": ("rbm", levels((2000, 100)), ["--set", "K=50", "--opt", "max_iter=4000"], 0.2),
-    "pseudolikelihood": ("triples", levels((300, 14)), ["--set", "ridge=0.001"], 0.02),
+    "pseudolikelihood": ("triples", levels((300, 14)), ["--set", "ridge=0.001"], 0.012),
 }
 
 
