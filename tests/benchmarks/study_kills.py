@@ -20,7 +20,7 @@ COMMAND = (
 )
 JOBS = {  # the model, its data, its options, and the most seconds from a checkpoint to the kill
     "pcd": ("rbm", levels((2000, 100)), ["--set", "K=50", "--opt", "max_iter=4000"], 0.2),
-    "pseudolikelihood": ("triples", levels((300, 14)), ["--set", "ridge=0.001"], 0.012),
+    "pseudolikelihood": ("triples", levels((300, 20)), ["--set", "ridge=0.001"], 0.004),
 }
 
 
@@ -36,10 +36,11 @@ def study(learner, folder, rng):
     subprocess.run([*fit, folder / "whole.fit"], check=True, capture_output=True)
     checkpoint, reached = folder / "broken.fit.checkpoint", []
     for _ in range(KILLS):
-        before = stamp(checkpoint)
         with subprocess.Popen([*fit, folder / "broken.fit"], stdout=subprocess.DEVNULL) as child:
-            while stamp(checkpoint) == before and child.poll() is None:
-                time.sleep(0.002)
+            for _ in range(3):  # the first checkpoint only repeats where it stood
+                before = stamp(checkpoint)
+                while stamp(checkpoint) == before and child.poll() is None:
+                    time.sleep(0.001)
             time.sleep(rng.uniform(0, reach))
             child.kill()
         reached.append(mrfdsl.load(checkpoint).iterations)
