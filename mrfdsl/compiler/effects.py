@@ -156,7 +156,7 @@ def _large_pairs(blocks: Sequence[Pairs], structure: Structure) -> tuple[int, np
     """The interactions of matrices too large to list, and the columns whose own effects they span."""
     layout, count = structure.layout, 0
     spanned = np.zeros(layout.discrete, bool)
-    for block in {id(block.steps): block for block in blocks}.values():  # some share their weights
+    for block in (block for block in blocks if not block.follows):
         sides = block.left, block.right
         tables = all(side.values is None for side in sides)
         count += int((layout.levels[block.scopes] - 1).prod(1, dtype=np.int64).sum()) if tables else block.map.size

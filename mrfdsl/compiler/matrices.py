@@ -95,13 +95,15 @@ def _products(
 
 def _pieces(found: Occurrences, features: Mapping[tuple[int, ...], Any]) -> Iterator[Piece]:
     """Each pair's weight times the `features`, which go by the places of the scope that they are over."""
-    count, name = len(found.frame), getattr(found.parameter, "name", None)
-    for places, feature in features.items():
-        if np.any(feature):
-            members, part = np.column_stack(list(found.members.values())), found.ground.part_of[found.frame.example]
-            values, keys = np.broadcast_arrays(np.ravel(feature), found.key(found.frame).reshape(count, 1))
-            scopes, shape = members[:, list(places)], np.shape(feature)
-            yield Piece(scopes, shape, part, None, np.arange(count), np.ones(count), False, values, name, keys)
+    if not (used := {places: feature for places, feature in features.items() if np.any(feature)}):
+        return
+    count, members = len(found.frame), np.column_stack(list(found.members.values()))
+    name, part = getattr(found.parameter, "name", None), found.ground.part_of[found.frame.example]
+    weights = found.key(found.frame).reshape(count, 1)
+    for places, feature in used.items():
+        values, keys = np.broadcast_arrays(np.ravel(feature), weights)
+        scopes, shape = members[:, list(places)], np.shape(feature)
+        yield Piece(scopes, shape, part, None, np.arange(count), np.ones(count), False, values, name, keys)
 
 
 def _indexing_members(found: Occurrences) -> list[Ref] | None:

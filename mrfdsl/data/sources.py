@@ -104,10 +104,15 @@ def holds_examples(items: Sequence[Any], request: Request) -> bool:
     first, slot = items[0], request.sole_slot
     if isinstance(first, Mapping) or is_graph(first) or is_frame(first):
         return True
+    return bool(arities(request)) and not _are_rows(items, request) and (not slot or rank(first) >= len(slot.axes))
+
+
+def _are_rows(items: Sequence[Any], request: Request) -> bool:
+    """Whether `--names` makes them rows of a table. Names that a fit only remembers need rows that fit them."""
     names = request.options.names
-    if names and not request.explicit.names and all(map(is_list, items)):  # remembered names need rows that fit them
-        names = len(set(map(len, items))) == 1 and len(first) <= len(names)
-    return bool(arities(request)) and not names and (not slot or rank(first) >= len(slot.axes))
+    if not names or request.explicit.names or not all(map(is_list, items)):
+        return bool(names)
+    return len(set(map(len, items))) == 1 and len(items[0]) <= len(names)
 
 
 def eager_frame(native: Any) -> Any:

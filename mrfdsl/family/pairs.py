@@ -159,6 +159,11 @@ class Pairs:
         return self.left is self.right
 
     @property
+    def follows(self) -> bool:
+        """Whether an earlier block has the same weights, and stands for the cliques of both."""
+        return self.table is not None and not self.table.size
+
+    @property
     def members(self) -> np.ndarray:
         return self.scopes
 
@@ -226,7 +231,7 @@ class Pairs:
     @cached_property
     def tabulated(self) -> tuple[Tables, ...]:
         """The same cliques, a table each."""
-        if self.table is not None and not self.table.size:
+        if self.follows:
             return ()
         sides = self.left, self.right
         discrete = [k for k in (0, 1) if not sides[k].real]

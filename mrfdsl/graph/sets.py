@@ -53,8 +53,8 @@ def matches(ordered: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.nda
     """
     first, width = wanted[:, 0], wanted.shape[1]
     if (np.diff(wanted) == 1).all():
-        begin, end = np.searchsorted(ordered, np.column_stack([first, first + width])).T
-        row, within = ragged_range(end - begin)
+        begin = np.searchsorted(ordered, first)
+        row, within = ragged_range(np.searchsorted(ordered, first + width) - begin)
         at = begin[row] + within
         return row, ordered[at] - first[row], at
     found = search(ordered, wanted)

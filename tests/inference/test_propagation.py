@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from networks import assert_beliefs, enumerate_all, network_of, random_evidence, random_network, score
 
+from mrfdsl.errors import OptionError
 from mrfdsl.family.network import Factors, Network
+from mrfdsl.inference.options import Method
 from mrfdsl.inference.propagation import BeliefPropagation
 from mrfdsl.resources import limits
 
@@ -62,7 +64,7 @@ def test_evidence_against_a_factor_of_one_variable_is_impossible():
 def test_needs_no_factors():
     network, tables = network_of([2, 3])
     assert BeliefPropagation(network).expect(tables).log_z.item() == pytest.approx(np.log(6))
-    assert BeliefPropagation(network).maximise(tables).shape == (2, 1)
+    assert score(network, tables, BeliefPropagation(network).maximise(tables), 0) == 0
 
 
 def test_decoding_looks_ahead_to_keep_constraints():
@@ -73,6 +75,11 @@ def test_decoding_looks_ahead_to_keep_constraints():
     assert score(network, tables, BeliefPropagation(network).maximise(tables), 0) == 0
 
 
+def test_stops_at_max_iter():
+    stopped = BeliefPropagation(torus(4), max_iter=10).expect([np.array([[[0.3, 0], [0, 0.2]]])]).run
+    assert (stopped.iterations, stopped.converged) == (10, False)
+
+
 def test_results_do_not_depend_on_the_threads():
     propagation, tables = BeliefPropagation(torus(128), max_iter=5), [np.diag([1.0, 0.7])[None]]
     found = []
@@ -80,3 +87,8 @@ def test_results_do_not_depend_on_the_threads():
         with limits(threads=threads):
             found.append(propagation.expect(tables, counts=True))
     assert_beliefs(*found, tolerance=0)
+
+
+def test_refuses_damping_that_would_never_move():
+    with pytest.raises(OptionError, match="damping"):
+        Method("bp", damping=1)
