@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from math import prod
 
 import numpy as np
 from scipy import sparse
@@ -100,6 +101,17 @@ class Sparse:
             (self.entries.data, (cells, indices + self.window.start)), (self.entries.shape[0], size)
         )
 
+    def after(self, readings: sparse.csr_array, size: int) -> sparse.csr_array:
+        """`readings @ A`. SciPy's product needs work space for every column, so only those in use take part."""
+        (cells, indices), is_read = self.entries.coords, np.zeros(readings.shape[1], bool)
+        is_read[readings.indices] = True
+        kept = np.flatnonzero(is_read.take(cells))
+        used, columns = np.unique(indices[kept], return_inverse=True)
+        term = readings @ sparse.csr_array((self.entries.data[kept], (cells[kept], columns)), (len(is_read), len(used)))
+        term.sort_indices()
+        indices = used[term.indices].astype(np.int64) + self.window.start
+        return sparse.csr_array((term.data, indices, term.indptr), (term.shape[0], size))
+
 
 @dataclass(frozen=True, eq=False)
 class Product:
@@ -137,8 +149,17 @@ class Product:
         self.rows.transpose(rows, gradient)
 
     def matrix(self, size: int) -> sparse.csr_array:
-        spread = sparse.kron(self.inputs, sparse.eye_array(self.shape[1]), "csr")
-        return spread @ self.rows.matrix(size) + self.rest.matrix(size)
+        return self.after(sparse.eye_array(prod(self.shape), format="csr"), size)
+
+    def after(self, readings: sparse.csr_array, size: int) -> sparse.csr_array:
+        """Reading a cell of a table is reading that cell of each of the rows that add up to it."""
+        found, width = readings.tocoo(), self.shape[1]
+        table, cell = np.divmod(found.coords[1], width)
+        picked = self.inputs[table].tocoo()
+        entry, row = picked.coords
+        cells = found.coords[0][entry], row.astype(np.int64) * width + cell[entry]
+        of_rows = sparse.csr_array((found.data[entry] * picked.data, cells), (found.shape[0], prod(self.rows.shape)))
+        return self.rows.after(of_rows, size) + self.rest.after(readings, size)
 
 
 def _as_rows(matrix: sparse.csr_array) -> Rows:

@@ -93,24 +93,20 @@ class Structure:
             block.map.transpose(gradient.reshape(block.map.shape), total)
         return total
 
-    def features(self, state: State) -> sparse.csr_array:
-        """f(x) of each example, as `[part * lanes + lane, parameter]`."""
-        return self._linear((tables.score_matrix(state) for tables in self.tabulated), self.layout.parts * state.lanes)
+    def features(self, state: State, less: State | None = None) -> sparse.csr_array:
+        """f(x) of each example, `less` that of another state, as `[part * lanes + lane, parameter]`."""
+        readings = (
+            t.score_matrix(state) - t.score_matrix(less) if less else t.score_matrix(state) for t in self.tabulated
+        )
+        return self._linear(readings, self.layout.parts * state.lanes)
 
     def jacobian(self, state: State) -> sparse.csr_array:
         """∂field/∂θ, as `[row * lanes + lane, parameter]`."""
         return self._linear((tables.field_matrix(state) for tables in self.tabulated), self.layout.rows * state.lanes)
 
     def _linear(self, matrices: Iterable[sparse.csr_array], rows: int) -> sparse.csr_array:
-        total = sparse.csr_array((rows, self.size))
-        for matrix, tables in zip(matrices, self.tabulated, strict=True):
-            # SciPy's product needs work space for every column, so only those in use take part.
-            weights = tables.map.matrix(self.size)
-            used, columns = np.unique(weights.indices, return_inverse=True)
-            term = matrix @ sparse.csr_array((weights.data, columns, weights.indptr), (weights.shape[0], len(used)))
-            term.sort_indices()
-            total += sparse.csr_array((term.data, used[term.indices], term.indptr), total.shape)
-        return total
+        terms = (tables.map.after(matrix, self.size) for matrix, tables in zip(matrices, self.tabulated, strict=True))
+        return sum(terms, sparse.csr_array((rows, self.size)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,4 +1,4 @@
-"""Listing the entries of a sparse map."""
+"""Loops over the entries of sparse matrices."""
 
 import numpy as np
 
@@ -27,3 +27,17 @@ def write_out(
             shifted[at], copied[at], scaled[at] = cells[entry] + shifts[k], indices[entry], values[entry] * scales[k]
             at += 1
     return shifted, copied, scaled
+
+
+@kernel
+def gram(first: np.ndarray, rows: np.ndarray, values: np.ndarray, out: np.ndarray) -> np.ndarray:
+    """Add the upper triangle of M Mᵀ to `out`. Column c of M has the entries from `first[c]` to `first[c + 1]`.
+
+    SciPy would find the product's pattern first, which takes several times as long where that is full.
+    """
+    for c in range(len(first) - 1):
+        for p in range(first[c], first[c + 1]):
+            target, value = out[rows[p]], values[p]
+            for q in range(np.uint64(p), np.uint64(first[c + 1])):
+                target[np.uint64(rows[q])] += value * values[q]
+    return out

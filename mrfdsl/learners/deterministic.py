@@ -6,11 +6,16 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any, ClassVar
 
 import numpy as np
 
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials
+from mrfdsl.inference.keys import Key
 from mrfdsl.learners import lbfgs, proximal
+from mrfdsl.learners.deflation import deflated
 from mrfdsl.learners.geometry import geometry
 from mrfdsl.learners.problem import Problem, Step, Terms, option
 from mrfdsl.learners.starts import independent, proper, shaken
@@ -18,6 +23,7 @@ from mrfdsl.learners.sums import Loss
 
 _TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
 _SETTLING = 0.3  # of the tolerance: the last few entries reach zero slowly
+_ROUGH = 12  # iterations
 _STALLED = 30  # how far above the tolerance rounding may stop a fit that still counts as converged
 
 
@@ -41,6 +47,10 @@ class Deterministic(ABC):
         Entries for other random draws may follow, scaled so that their squared gradients add to the variance.
         """
         return None
+
+    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State:
+        """A draw of the states that the loss weighs against the examples. It shows where the loss is stiff."""
+        return batch.state
 
     def roughly(self, tol: float) -> Deterministic:
         """The same learner, stopping at `tol` if not sooner."""
@@ -75,7 +85,7 @@ class Deterministic(ABC):
             model = start.warm or proximal.Quadratic.of(problem, dtype)
             points = proximal.minimise(objective, theta, penalty.norms(problem.size), model, noise)
         else:
-            points = lbfgs.minimise(objective, theta, geometry(problem, dtype), noise)
+            points = self._minimise(problem, objective, theta, noise)
         for count, point in enumerate(points):
             recent.append(float(np.sqrt(point.decrement / cells)))
             step = Step(point.theta, start.iteration + count, point.value, recent[-1], False, warm=model)
@@ -87,3 +97,14 @@ class Deterministic(ABC):
                 return
             yield step
         yield replace(step, converged=min(recent) <= _STALLED * tol, reason="no step lowers the objective any further")
+
+    def _minimise(self, problem: Problem, objective: Loss, theta: np.ndarray, noise: float) -> Iterator[lbfgs.Point]:
+        """By L-BFGS, which begins again in better coordinates once θ is good enough to find them."""
+        first = geometry(problem, theta.dtype.type)
+        for count, point in enumerate(lbfgs.minimise(objective, theta, first, noise)):
+            yield point
+            if count == _ROUGH and (better := deflated(problem, first, point.theta, self.rival)):
+                break
+        else:
+            return
+        yield from islice(lbfgs.minimise(objective, point.theta, better, noise), 1, None)

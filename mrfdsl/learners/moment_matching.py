@@ -11,7 +11,8 @@ from typing import ClassVar
 import numpy as np
 
 from mrfdsl.errors import LimitError
-from mrfdsl.family.structure import Batch
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.engine import Engine, Want
 from mrfdsl.inference.exact import QUERY_BUDGET, Exact, exact_engine
 from mrfdsl.inference.gaussian import ImproperError
@@ -67,6 +68,11 @@ class MomentMatching(Deterministic):
 
         pairs = [(log_z(self.engine, b.freed()), log_z(self.positive, b)) for b in problem.batches]
         return lambda theta: np.concatenate([(free(theta) - known(theta)).ravel() for free, known in pairs])
+
+    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State:
+        free = batch.freed()
+        exact = _exact(free, QUERY_BUDGET) if self.engine == "exact" else None
+        return exact.sample(potentials, free.state, batch.lanes, key) if exact else batch.state
 
     @centred
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:

@@ -8,9 +8,12 @@ from typing import ClassVar
 import numpy as np
 
 from mrfdsl.errors import OptionError
-from mrfdsl.family.structure import Batch
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.conditionals import conditional_loss
+from mrfdsl.inference.keys import Key
 from mrfdsl.inference.scores import pseudo_log_likelihood
+from mrfdsl.inference.sweeps import Sweeper
 from mrfdsl.inference.walks import bent_variables
 from mrfdsl.learners.completing import Completing
 from mrfdsl.learners.problem import Problem, Terms
@@ -40,6 +43,9 @@ class Pseudolikelihood(Completing):
                 [np.asarray(pseudo_log_likelihood(b.structure.at(theta), b)).ravel() for b in problem.batches]
             )
         )
+
+    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State:
+        return Sweeper.of(batch.structure).run(potentials, batch.state, 1, key)
 
 
 def has_plain_conditionals(problem: Problem) -> bool:

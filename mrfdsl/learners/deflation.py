@@ -1,0 +1,93 @@
+"""Coordinates that flatten the stiffest directions of a conditional model, as found from one draw of each example.
+
+A row of D is f(draw) − f(example), so DᵀD stands for the Hessian. Once a fit is roughly right, few variables
+differ and D is very sparse. Its rows span only directions that the data can see. Scaling each parameter by
+itself does not keep to those, and so stretches the flat valleys between features that overlap.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from mrfdsl.family.state import State
+from mrfdsl.family.structure import Batch, Potentials
+from mrfdsl.inference.keys import Key
+from mrfdsl.kernels.entries import gram
+from mrfdsl.kernels.vectors import combine
+from mrfdsl.learners.geometry import Centred, Geometry
+from mrfdsl.learners.problem import Problem
+from mrfdsl.resources import parallel_map
+
+Draw = Callable[[Potentials, Batch, Key], State]
+
+_MOST_ROWS, _PARAMETERS_PER_ROW = 2000, 4
+_FEWEST_EXAMPLES = 200
+_NOISE = 0.4  # of a row's mean square: a smaller curvature may be chance, and is left as it is
+
+
+def deflated(problem: Problem, first: Geometry, theta: np.ndarray, draw: Draw) -> Deflated | None:
+    """For a model that was too large to whiten at `first`, with many complete examples that are made of tables."""
+    if not isinstance(first, Centred) or first.scale is None or not problem.conditional or not problem.complete:
+        return None
+    if problem.has_reals or problem.streamed or any(batch.structure.has_pairs for batch in problem.batches):
+        return None
+    enough = len(problem.weights) >= _FEWEST_EXAMPLES
+    return Deflated.of(_differences(problem, theta, draw), np.sqrt(first.scale)) if enough else None
+
+
+@dataclass(frozen=True, eq=False)
+class Deflated:
+    """T = scale × (I − Rᵀ L⁻ᵀ (L + I)⁻¹ R) with L Lᵀ = I + R Rᵀ, so that T Tᵀ = scale × (I + RᵀR)⁻¹ × scale."""
+
+    scale: np.ndarray
+    rows: sparse.csr_array  # R
+    factors: tuple[np.ndarray, np.ndarray]  # L + I and L
+
+    @staticmethod
+    def of(differences: sparse.csr_array, scale: np.ndarray) -> Deflated | None:
+        """On top of a `scale` for each parameter. None if the draws tell nothing."""
+        from scipy.linalg import cholesky
+
+        rows = differences.astype(scale.dtype)
+        rows.data *= scale[rows.indices]
+        if not 0 < (floor := _NOISE * float(rows.data @ rows.data) / rows.shape[0]) < np.inf:
+            return None
+        rows.data /= floor**0.5
+        columns, identity = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype, order="F")
+        products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity.T.copy())
+        lower = cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
+        return Deflated(scale / floor**0.5, rows, (lower + identity, lower))
+
+    def _shrunk(self, vector: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        from scipy.linalg import solve_triangular
+
+        half = solve_triangular(first, self.rows @ vector, lower=True, check_finite=False)
+        vector -= solve_triangular(second, half, "T", lower=True, check_finite=False) @ self.rows
+        return vector
+
+    def apply(self, step: np.ndarray) -> np.ndarray:
+        return combine(np.multiply, self._shrunk(step, *self.factors), self.scale, step)
+
+    def transpose(self, gradient: np.ndarray) -> np.ndarray:
+        return self._shrunk(combine(np.multiply, gradient, self.scale, gradient), *self.factors[::-1])
+
+
+def _differences(problem: Problem, theta: np.ndarray, draw: Draw) -> sparse.csr_array:
+    """D, in which examples share rows if they are too many. The random signs keep DᵀD unbiased."""
+    key = Key(0) / "deflation"
+
+    def of_batch(number: int) -> sparse.csr_array:
+        batch = problem.batches[number]
+        return batch.structure.features(draw(batch.structure.at(theta), batch, key / number), less=batch.state)
+
+    each = sparse.vstack(parallel_map(of_batch, range(len(problem.batches))), "csr")
+    differing, rng = np.flatnonzero(np.diff(each.indptr) * problem.weights), key.generator()
+    count = max(min(len(differing), _MOST_ROWS, problem.size // _PARAMETERS_PER_ROW), 1)
+    gains = rng.choice([-1, 1], len(differing)) * np.sqrt(problem.weights[differing])
+    return (
+        sparse.csr_array((gains, (rng.permutation(len(differing)) % count, differing)), (count, each.shape[0])) @ each
+    )
