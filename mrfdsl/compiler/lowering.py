@@ -62,7 +62,7 @@ class _Rows:
         kept = uses * (filled - 2) > 2 * self.cells
         listed, entries = filled * ~kept, (cell, self.index, self.values)
         cells, index, values = write_out(len(table) + int(uses @ listed))(
-            self.of_clique, table * self.cells, scale, filled.cumsum() - filled, listed, *entries
+            self.of_clique, table, self.cells, scale, filled.cumsum() - filled, listed, *entries
         )
         rest = Sparse.of(cells, index, values, (tables, self.cells))
         if not kept.any():

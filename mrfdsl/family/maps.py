@@ -140,8 +140,9 @@ class Product:
 
     def apply(self, theta: np.ndarray) -> np.ndarray:
         rows, weights = self.rows.apply(theta), self.rest.apply(theta)
-        weights += product(self._forward, rows) if theta.dtype == np.float32 else self.inputs @ rows
-        return weights
+        if theta.dtype == np.float32:
+            return product(self._forward, rows, add_to=weights)
+        return weights + self.inputs @ rows
 
     def transpose(self, weights: np.ndarray, gradient: np.ndarray) -> None:
         self.rest.transpose(weights, gradient)

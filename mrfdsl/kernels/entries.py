@@ -8,7 +8,8 @@ from mrfdsl.kernels.jit import kernel
 @kernel
 def write_out(
     rows: np.ndarray,
-    shifts: np.ndarray,
+    tables: np.ndarray,
+    width: int,
     scales: np.ndarray,
     first: np.ndarray,
     counts: np.ndarray,
@@ -16,16 +17,21 @@ def write_out(
     indices: np.ndarray,
     values: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The entries of each of `rows` in turn, with its cells shifted and its values scaled.
+    """The entries of each of `rows`, with its values scaled and its cells moved to its table of `width` cells.
 
-    Row r has `counts[r]` entries, from `first[r]` on.
+    Row r has `counts[r]` entries, from `first[r]` on. They come table by table, so that one pass serves the tables.
     """
-    total, at = counts[rows].sum(), 0
-    shifted, copied, scaled = np.empty(total, np.int64), np.empty(total, np.int64), np.empty(total)
+    places = np.zeros(tables.max() + 2, np.int64)
     for k, row in enumerate(rows):
+        places[tables[k] + 1] += counts[row]
+    places = places.cumsum()
+    shifted, copied, scaled = np.empty(places[-1], np.int64), np.empty(places[-1], np.int64), np.empty(places[-1])
+    for k, row in enumerate(rows):
+        at, shift = places[tables[k]], tables[k] * width
         for entry in range(first[row], first[row] + counts[row]):
-            shifted[at], copied[at], scaled[at] = cells[entry] + shifts[k], indices[entry], values[entry] * scales[k]
+            shifted[at], copied[at], scaled[at] = cells[entry] + shift, indices[entry], values[entry] * scales[k]
             at += 1
+        places[tables[k]] = at
     return shifted, copied, scaled
 
 

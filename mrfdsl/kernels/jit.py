@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, cached_property, update_wrapper
 from importlib import import_module
 from types import FunctionType
@@ -43,8 +44,18 @@ def vectorised(module: str) -> Any:
     return import_module(f"mrfdsl.kernels.{module}")
 
 
+@dataclass(frozen=True)
+class later:
+    """A `vectorised` module, for a branch of a `kernel` that only jobs large enough to be compiled take."""
+
+    module: str
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(vectorised(self.module), name)
+
+
 class kernel:
-    """A loop that the interpreter runs until compiling it would pay. It may call plain functions of its module.
+    """A loop that the interpreter runs until compiling it would pay. It may call plain functions of this package.
 
     Call it as `loop(steps)(*arguments)`, where `steps` is roughly how often its innermost line runs. It is
     compiled without fast math, so that it rounds the same either way.
@@ -65,15 +76,18 @@ class kernel:
 
 
 def _linked(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function`, with compiled versions of the functions of its module in their place."""
+    """`function`, with compiled versions of the functions that it calls in their place."""
     scope = dict(function.__globals__)
     for name in function.__code__.co_names:
         callee = scope.get(name)
-        if isinstance(callee, FunctionType) and callee.__module__ == function.__module__:
-            scope[name] = _helper(callee)
+        if isinstance(callee, FunctionType) and callee.__module__.startswith(f"{__package__}."):
+            scope[name] = helper(callee)
+        elif isinstance(callee, later):
+            scope[name] = vectorised(callee.module)
     return FunctionType(function.__code__, scope)
 
 
 @cache
-def _helper(function: Callable[..., Any]) -> Any:
+def helper(function: Callable[..., Any]) -> Any:
+    """A plain function, as compiled ones can call it."""
     return inlined(_linked(function), fast=False, allocates=True)

@@ -1,23 +1,14 @@
 """The product of a sparse matrix with a dense one, as sums of rows held in vector registers."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, peek, put, splat, store, transpose
+from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, padded, peek, put, splat, store, transpose
 
 _STRIP = 16  # result rows that are turned together
 _PANEL = 1 << 13  # numbers
-
-
-@partial(inlined, allocates=True)
-def _aligned(rows: int) -> Any:
-    """Zeros `[rows, WIDTH]` that begin on a cache line."""
-    spare = np.zeros((rows + 1) * WIDTH, np.float32)
-    skip = -np.int64(spare.ctypes.data) % 64 // 4
-    return spare[skip : skip + rows * WIDTH]
 
 
 @inlined
@@ -95,7 +86,8 @@ def sum_rows(
     rows, depth = len(first) - 1, dense.shape[1 if dense_turned else 0]
     source, step = dense.ravel(), dense.shape[1]
     span = WIDTH * (1 if out_turned else max(_PANEL // (WIDTH * depth + 1), 1))
-    panel, strip, zero = _aligned(depth * span // WIDTH), _aligned(_STRIP), splat(np.float32(0))
+    panel, strip, zero = padded(dense, depth, span).ravel(), padded(dense, _STRIP, WIDTH).ravel(), splat(np.float32(0))
+    panel[: len(panel) * dense_turned] = 0  # a narrow last tile would hold anything
     for left in range(begin, end, span):
         right = min(left + span, end)
         in_place = not dense_turned and (right - left) % WIDTH == 0 and len(picked) < 4 * depth

@@ -7,8 +7,10 @@ Arrays must be C-contiguous, and are addressed by flat position.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
@@ -152,10 +154,25 @@ def load(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def item(_: Any, array: Any, position: Any) -> Any:
+    """The one number at a flat `position`."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return builder.load(builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]]))
+
+    return array.dtype(array, types.intp), generate
+
+
+def _as_stored(context: Any, builder: Any, array: Any, vector: Any, value: Any) -> Any:
+    """Integers are cut to the array's size, and floats are widened to it."""
+    stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+    return builder.trunc(value, stored) if vector == INTEGERS else builder.fpext(value, stored)
+
+
+@intrinsic
 def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-        value = builder.trunc(values[2], stored) if vector == INTEGERS else values[2]
+        value = _as_stored(context, builder, array, vector, values[2])
         builder.store(value, _address(context, builder, array, *values[:2]), align=1)
 
     return types.void(array, types.intp, vector), generate
@@ -166,11 +183,11 @@ def _store_some(_: Any, array: Any, position: Any, count: Any, vector: Any) -> A
     """By way of the stack, since a masked store is slow on some processors, and absent for bytes on most."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-        whole = cgutils.alloca_once(builder, stored)
-        builder.store(builder.trunc(values[3], stored) if vector == INTEGERS else values[3], whole)
+        value = _as_stored(context, builder, array, vector, values[3])
+        whole = cgutils.alloca_once(builder, value.type)
+        builder.store(value, whole)
         target = _address(context, builder, array, *values[:2])
-        cgutils.raw_memcpy(builder, target, whole, values[2], context.get_abi_sizeof(stored.element))
+        cgutils.raw_memcpy(builder, target, whole, values[2], context.get_abi_sizeof(value.type.element))
 
     return types.void(array, types.intp, types.intp, vector), generate
 
@@ -254,6 +271,27 @@ def as_float(_: Any, bits: Any) -> Any:
     return vector(bits), lambda context, builder, _, values: builder.bitcast(values[0], context.get_value_type(vector))
 
 
+def _folded(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    """One number from all the lanes of a vector of floats, by `combine(builder, one half, the other)`."""
+
+    @intrinsic
+    def fold(_: Any, vector: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+            (rest,) = values
+            while half := rest.type.count // 2:
+                halves = (builder.shuffle_vector(rest, rest, _picks(range(k, k + half))) for k in (0, half))
+                rest = combine(builder, *halves)
+            return builder.extract_element(rest, _INT(0))
+
+        return vector.element(vector), generate
+
+    return fold
+
+
+summed = _folded(lambda builder, a, b: builder.fadd(a, b))
+largest = _folded(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", b, a), a, b))
+
+
 @intrinsic
 def bits(_: Any, truths: Any) -> Any:
     """A test's result as an integer, with a bit for each lane."""
@@ -285,6 +323,15 @@ def put(array: Any, position: int, count: int, vector: Any) -> None:
         store(array, position, vector)
     else:
         _store_some(array, position, count, vector)
+
+
+@partial(inlined, allocates=True)
+def padded(like: Any, rows: int, columns: int) -> Any:
+    """A new, empty matrix whose rows are whole vectors and begin on a cache line."""
+    pitch = -(-columns // WIDTH) * WIDTH
+    spare = np.empty(rows * pitch + WIDTH, like.dtype)
+    skip = -np.int64(spare.ctypes.data) % 64 // spare.itemsize
+    return spare[skip : skip + rows * pitch].reshape(rows, pitch)
 
 
 @inlined

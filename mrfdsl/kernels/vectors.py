@@ -19,7 +19,8 @@ def piecewise(function: Callable[[slice], Any], size: int) -> list[Any]:
     def run(task: slice) -> list[Any]:
         return [function(slice(at, min(at + _PIECE, task.stop))) for at in range(task.start, task.stop, _PIECE)]
 
-    return [result for results in parallel_map(run, spans(size, _TASK)) for result in results]
+    tasks = 1 << (size // _TASK).bit_length()
+    return [result for results in parallel_map(run, spans(size, -(-size // tasks))) for result in results]
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:

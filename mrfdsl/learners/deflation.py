@@ -57,10 +57,10 @@ class Deflated:
         if not 0 < (floor := _NOISE * float(rows.data @ rows.data) / rows.shape[0]) < np.inf:
             return None
         rows.data /= floor**0.5
-        columns, identity = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype, order="F")
-        products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity.T.copy())
+        columns, identity = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype)
+        products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity.copy())
         lower = cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
-        return Deflated(scale / floor**0.5, rows, (lower + identity, lower))
+        return Deflated(scale / floor**0.5, rows, (lower + identity.T, lower))
 
     def _shrunk(self, vector: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         from scipy.linalg import solve_triangular

@@ -23,7 +23,7 @@ from mrfdsl.learners.sums import Loss
 
 _TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
 _SETTLING = 0.3  # of the tolerance: the last few entries reach zero slowly
-_ROUGH = 12  # iterations
+_ROUGH, _SHALLOW = 12, 8  # iterations before a change of coordinates; and the history that is enough after it
 _STALLED = 30  # how far above the tolerance rounding may stop a fit that still counts as converged
 
 
@@ -107,4 +107,4 @@ class Deterministic(ABC):
                 break
         else:
             return
-        yield from islice(lbfgs.minimise(objective, point.theta, better, noise), 1, None)
+        yield from islice(lbfgs.minimise(objective, point.theta, better, noise, _SHALLOW), 1, None)

@@ -13,7 +13,7 @@ from mrfdsl.learners.geometry import Geometry
 from mrfdsl.learners.sums import Loss
 
 DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
-MOST_TRIALS = 30
+MOST_TRIALS, _DEEPEST = 30, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +27,8 @@ class Point:
 class History:
     """The last few steps s and changes of gradient y, and their products with one another."""
 
-    def __init__(self, size: int, dtype: np.dtype) -> None:
-        self.depth = 6 if size > 10**6 else 20 if size > 10**4 else 40
+    def __init__(self, size: int, dtype: np.dtype, deepest: int = _DEEPEST) -> None:
+        self.depth = min(6 if size > 10**6 else 20 if size > 10**4 else _DEEPEST, deepest)
         self.vectors = np.zeros((2 * self.depth, size), dtype)  # s and y by turns
         self.products = np.zeros((2 * self.depth, 2 * self.depth))
         self.order: list[int] = []  # the row of each s, oldest first
@@ -73,9 +73,11 @@ class History:
         return direction
 
 
-def minimise(loss: Loss, theta: np.ndarray, geometry: Geometry, noise: float) -> Iterator[Point]:
+def minimise(
+    loss: Loss, theta: np.ndarray, geometry: Geometry, noise: float, deepest: int = _DEEPEST
+) -> Iterator[Point]:
     """Ever better points, until no step makes progress. `noise` is the rounding error of the loss."""
-    point, history = first_point(loss, geometry, theta), History(len(theta), theta.dtype)
+    point, history = first_point(loss, geometry, theta), History(len(theta), theta.dtype, deepest)
     while True:
         direction = history.direction(point.gradient)
         slope = dot(direction, point.gradient)

@@ -8,7 +8,7 @@ from networks import all_states, assert_beliefs, enumerate_all, network_of, rand
 from mrfdsl.data.uai import read_evidence, read_model
 from mrfdsl.errors import LimitError
 from mrfdsl.family.network import Factors, Network
-from mrfdsl.inference.junction import JunctionTree
+from mrfdsl.inference.junction import JunctionTree, schedule
 from mrfdsl.kernels import jit
 from mrfdsl.resources import limits
 
@@ -18,6 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture(params=[np.inf, 0], ids=["interpreted", "compiled"])
 def either_way(request, monkeypatch):
     monkeypatch.setattr(jit, "_INTERPRETED_STEPS", request.param)
+    monkeypatch.setattr(schedule, "_LONG", request.param)
 
 
 def chains(rng, lengths, labels, spread=1.0):
@@ -72,6 +73,28 @@ def test_chains_side_by_side(spread, dtype, tolerance, either_way):
     network, tables = chains(rng, rng.integers(1, 6, 30), 4, spread)
     tables = [table.astype(dtype) for table in tables]
     check(JunctionTree(network), network, tables, random_evidence(rng, network, 2), rng, tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
+@pytest.mark.parametrize(("labels", "longest"), [(9, 4), (32, 3), (33, 3), (70, 2)])
+def test_runs_of_tables_narrower_and_wider_than_a_vector(labels, longest, dtype, tolerance, monkeypatch):
+    monkeypatch.setattr(jit, "_INTERPRETED_STEPS", 0)
+    monkeypatch.setattr(schedule, "_LONG", 0)
+    rng = np.random.default_rng(labels)
+    network, tables = chains(rng, np.repeat([longest, 2], [6, 80]), labels)
+    tables = [table.astype(dtype) for table in tables]
+    check(JunctionTree(network), network, tables, random_evidence(rng, network, 2), rng, tolerance)
+
+
+@pytest.mark.parametrize("spread", [0.3, 1000])
+def test_samples_of_chains_side_by_side_follow_their_marginals(spread, either_way):
+    """The large spread needs logs. Hoeffding's bound fails for one seed in 10⁹."""
+    rng = np.random.default_rng(0)
+    network, tables = chains(rng, [3] * 4, 4, spread)
+    free = np.full((12, 1), -1)
+    draws = JunctionTree(network).sample(tables, free, 5000, rng)
+    expected = enumerate_all(network, tables, free, np.ones((4, 1))).marginals.reshape(12, 4)
+    np.testing.assert_allclose((draws[:, None] == np.arange(4)[:, None]).mean(2), expected, atol=0.052)
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -6,13 +6,14 @@ import numpy as np
 
 from mrfdsl.family.network import Network
 from mrfdsl.inference.incidence import flatten
-from mrfdsl.kernels.buckets import contractions, offsets
-from mrfdsl.kernels.contraction import Tape
+from mrfdsl.kernels.buckets import ALIGNED, contractions, offsets
+from mrfdsl.kernels.tapes import ALIKE, MATRIX, MIXED, Tape
 
 _MOST_CELLS = 2**32 - 1  # the tape's addresses have 32 bits
 _STEP_COST = 8  # what starting a contraction costs, in cells
-_LEAST_ROWS, _MOST_ROWS = 4, 256  # in one matrix product
-_LEAST_MATRIX = 16
+_LEAST_ROWS, _MOST_ROWS = 4, 256  # in one run
+_LEAST_MATRIX, _LEAST_ALIKE = 16, 8  # cells
+_LONG = 500_000  # the cost from which a tape is always compiled, and so can have runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +25,10 @@ class Schedule:
     part: np.ndarray  # [factor]
     cells: float  # in all tables
     cost: float
+
+    @property
+    def long(self) -> bool:
+        return self.cost >= _LONG
 
 
 def schedule(network: Network, order: np.ndarray) -> Schedule:
@@ -55,7 +60,11 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     matrix[: len(table)], matrix[given_factor] = table, -1
     left_is_vector = np.add.reduceat(rows[:, 1], row_start[:-1]) == 1
     suits = left_is_vector & (rows[row_start[:-1], 1] == 1) & (pattern_cells >= _LEAST_MATRIX)
-    sequence, runs = _runs(depth, pattern, np.where(suits[pattern] & (summed >= 0), matrix[right], -1))
+    patterns, cell_offsets = offsets(np.sqrt(pattern_cells).sum())(rows, row_start)
+    alike = (patterns[:, ALIGNED] == 1) & (pattern_cells >= _LEAST_ALIKE)
+    shared = np.where(suits[pattern] & (summed >= 0), matrix[right], -1)
+    kind = np.where(shared >= 0, MATRIX, ALIKE * (alike[pattern] & (summed < 0))) * (cost >= _LONG)
+    sequence, runs = _runs(depth, kind, (shared + 1) * len(patterns) + pattern)
 
     number = np.arange(first + len(steps))
     number[first + sequence] = number[first:].copy()
@@ -65,23 +74,24 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
         first=first,
         steps=np.stack([number[left], number[right], pattern, step_part], 1).astype(np.uint32).take(sequence, 0),
         summed=np.append(order, -1).astype(np.int32)[summed[sequence]],
+        patterns=patterns,
+        offsets=cell_offsets,
         runs=runs,
         home=np.concatenate([home, home[-1] + np.cumsum(np.append(1, cells[sequence]))]).astype(np.uint32),
         given=np.stack([given_factor, variable[given], stride[given]], axis=1),
         columns=network.offsets,
-        **dict(zip(("patterns", "offsets"), offsets(np.sqrt(pattern_cells).sum())(rows, row_start), strict=True)),
     )
     return Schedule(tape, table, part, total, cost)
 
 
-def _runs(depth: np.ndarray, pattern: np.ndarray, matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A sequence for the contractions, and its cuts. Those that share no matrix have -1 for it."""
-    kind = np.where(matrix < 0, 0, matrix * (pattern.max(initial=0) + 1) + pattern + 1)
-    sequence = np.lexsort((kind, depth))
-    kind, depth, place = kind[sequence], depth[sequence], np.arange(len(sequence))
-    begins = np.flatnonzero(np.diff(kind, prepend=-1) | np.diff(depth, prepend=-1))
+def _runs(depth: np.ndarray, kind: np.ndarray, likeness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sequence for the contractions, and its runs. Unless a run is MIXED, all in it have one `likeness`."""
+    likeness = np.where(kind == MIXED, 0, likeness + 1)
+    sequence = np.lexsort((likeness, depth))
+    kind, likeness, depth, place = kind[sequence], likeness[sequence], depth[sequence], np.arange(len(sequence))
+    begins = np.flatnonzero(np.diff(likeness, prepend=-1) | np.diff(depth, prepend=-1))
     lengths = np.diff(begins, append=len(place))
-    is_matrix = np.repeat((kind[begins] > 0) & (lengths >= _LEAST_ROWS), lengths)
-    opens = is_matrix & ((place - np.repeat(begins, lengths)) % _MOST_ROWS == 0)
-    cuts = np.flatnonzero(opens | np.diff(is_matrix, prepend=False) | (np.diff(depth, prepend=-1) > 0))
-    return sequence, np.stack([cuts, np.append(cuts, len(place))[1:], is_matrix[cuts]], axis=1)
+    kind[np.repeat(lengths < _LEAST_ROWS, lengths)] = MIXED
+    opens = (kind != MIXED) & ((place - np.repeat(begins, lengths)) % _MOST_ROWS == 0)
+    cuts = np.flatnonzero(opens | (np.diff(kind, prepend=-1) != 0) | (np.diff(depth, prepend=-1) > 0))
+    return sequence, np.stack([cuts, np.append(cuts, len(place))[1:], kind[cuts]], axis=1)

@@ -12,7 +12,9 @@ from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.junction.ordering import elimination_order
 from mrfdsl.inference.junction.pruning import possible_states
 from mrfdsl.inference.junction.schedule import schedule
-from mrfdsl.kernels.contraction import LOG, MAX, Tape, Work, choose, log_passes, lower, scaled_passes
+from mrfdsl.kernels.contraction import LOG, MAX, SCALED, choose, log_passes, lower, scaled_passes
+from mrfdsl.kernels.jit import vectorised
+from mrfdsl.kernels.tapes import SLACK, Tape, Work
 from mrfdsl.resources import parallel_map, require_memory, spans, thread_count
 
 Tables = Sequence[np.ndarray]
@@ -103,13 +105,17 @@ class JunctionTree:
         """Exact draws `[variable, lanes]`, given one lane of evidence or as many as there are draws."""
         given = self._lanes(evidence)
         tape, _ = self._prepare(lanes, 4 * given.shape[1])
-        states = np.broadcast_to(given, (lanes, given.shape[1])).copy()
-        work, _ = self._load(tape, self._own_tables(tables), np.float64, 0, scaled=False)
-        for chunk in spans(lanes, 1 + _CHUNK_COST // (1 + given.shape[1])):
-            upward, uniform = given[chunk], rng.random(states[chunk].shape)
-            steps = self._steps(len(upward)) + len(uniform) * len(tape.steps) / 4
-            value = np.zeros((len(upward), self._network.parts))
-            choose(steps)(tape, work, upward, LOG, value, uniform, states[chunk])
+        for semiring in (SCALED, LOG):
+            states = np.broadcast_to(given, (lanes, given.shape[1])).copy()
+            work, _ = self._load(tape, self._own_tables(tables), np.float64, 0, scaled=semiring == SCALED)
+            for chunk in spans(lanes, 1 + _CHUNK_COST // (1 + given.shape[1])):
+                upward, uniform = given[chunk], rng.random(states[chunk].shape)
+                steps = self._steps(len(upward)) + len(uniform) * len(tape.steps) / 4
+                value = np.zeros((len(upward), self._network.parts))
+                if not choose(steps)(tape, work, upward, semiring, value, uniform, states[chunk]):
+                    break
+            else:
+                break
         return states.T
 
     def _expect(
@@ -194,23 +200,28 @@ class JunctionTree:
     def _load(self, tape: Tape, tables: Tables, real: type, lanes: int, scaled: bool) -> tuple[Work, np.ndarray]:
         """Memory with each table divided by its peak, and `[lane, part]` the logs of those peaks."""
         plan, one = self._schedule, tape.home[tape.first - 1]
-        values: np.ndarray = np.empty(tape.home[-1], real)
+        values: np.ndarray = np.empty(int(tape.home[-1]) + SLACK, real)
         peak, depth = np.empty((2, sum(len(table) for table in tables)))
-        done = 0
-        for table, out in zip(tables, self._by_group(values), strict=True):
-            lower(table.size / _INTERPRETED_CELLS)(
-                np.ascontiguousarray(table, real), out.reshape(table.shape), peak[done:], depth[done:]
-            )
-            done += len(table)
-        values[one] = 0
+        done = start = 0
+        for table in tables:
+            arguments = np.ascontiguousarray(table, real), values[start:], peak[done:], depth[done:], scaled
+            (vectorised("runs").lower if plan.long else _lower)(*arguments)
+            done, start = done + len(table), start + table.size
+        values[one] = scaled
         least = np.ones(len(tape.home))
         with np.errstate(under="ignore"):
-            if scaled:
-                np.exp(values[: one + 1], out=values[: one + 1])
-                least[: len(plan.table)] = np.exp(depth)[plan.table]
+            least[: len(plan.table)] = np.exp(depth)[plan.table]
         work = Work(values, values[:0], tape.home.copy(), least, np.empty(len(tape.steps), real), _FLOOR[real])
         shift = np.bincount(plan.part, peak[plan.table], self._network.parts)
         return work, np.zeros((lanes, 1)) + shift
+
+
+def _lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarray, scaled: bool) -> None:
+    own = out[: tables.size].reshape(tables.shape)
+    lower(tables.size / _INTERPRETED_CELLS)(tables, own, peak, depth)
+    if scaled:
+        with np.errstate(under="ignore"):
+            np.exp(own, out=own)
 
 
 def _settled_states(network: Network, tables: Tables | None, evidence: np.ndarray | None) -> np.ndarray:
