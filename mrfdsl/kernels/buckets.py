@@ -5,12 +5,8 @@ A result's variables lie in the order of their elimination, the last one fastest
 
 A contraction's *pattern* is a row (states, stride in the left table, stride in the right) for each of its
 variables. The first row is the variable that is summed out, or (1, 0, 0) for a plain product.
-
-An empty list is written `[0] * 0` to tell Numba its type. After a comprehension it would prune "dead"
-code, and with it the writes to arrays that are shared through a tuple.
 """
 
-import heapq
 from typing import NamedTuple
 
 import numpy as np
@@ -27,12 +23,20 @@ class _Tables(NamedTuple):
     """Table t has the axes from `start[t]` to `start[t + 1]`, and waits in a bucket before `after[t]`."""
 
     start: np.ndarray
-    rank: list[int]
-    stride: list[int]
+    rank: np.ndarray
+    stride: np.ndarray
     cells: np.ndarray
     depth: np.ndarray
     after: np.ndarray
     bucket: np.ndarray
+
+
+class _Patterns(NamedTuple):
+    """Pattern k has the rows from `start[k]` to `start[k + 1]`. `remembered` holds the latest one for each hash."""
+
+    rows: np.ndarray
+    start: np.ndarray
+    remembered: np.ndarray
 
 
 @kernel
@@ -47,72 +51,102 @@ def contractions(
 
     A bucket is multiplied smallest first, and a product waits on a stack while the next is cheaper.
     """
-    one, variables = len(start) - 1, len(levels)
-    tables = _factors(start, rank, stride, levels)
-    steps = np.empty((one + variables, 6), np.int32)
-    axes = np.empty((_MOST_AXES, 3), np.int64)
-    rows, row_start, remembered = [0] * 0, [0], np.full(_REMEMBERED, -1, np.int64)
-    waiting, stack = [(0, 0, 0)] * 0, np.empty(one + variables + 2, np.int64)
-    made = 0
+    most, room = len(start) + len(levels), 2 * len(rank) + 64 * _MOST_AXES
+    while True:
+        start_of, cells, depth, after = np.zeros((4, len(start) + most), np.int64)
+        ranks, strides = np.empty((2, room), np.int64)
+        tables = _Tables(start_of, ranks, strides, cells, depth, after, np.full(len(levels), -1, np.int64))
+        known = _Patterns(np.empty((room, 3), np.int64), np.zeros(most, np.int64), np.full(_REMEMBERED, -1, np.int64))
+        steps, axes = np.empty((most, 6), np.int32), np.empty((_MOST_AXES, 3), np.int64)
+        _add_factors(tables, start, rank, stride, levels)
+        made, patterns = _eliminate(
+            tables, known, len(start) - 1, levels, steps, axes, np.empty((2, most + 1), np.int64)
+        )
+        if made >= 0:
+            return steps[:made], known.rows[: known.start[patterns]], known.start[: patterns + 1]
+        room *= 8
+
+
+def _eliminate(
+    tables: _Tables,
+    known: _Patterns,
+    one: int,
+    levels: np.ndarray,
+    steps: np.ndarray,
+    axes: np.ndarray,
+    work: np.ndarray,
+) -> tuple[int, int]:
+    """How many steps and patterns it made, or -1 if it ran out of room."""
+    variables, waiting, stack = len(levels), work[0], work[1]
+    made = patterns = 0
     for turn in range(variables + one):
         v, height = turn if turn < variables else -1, 0
         if v >= 0:
-            t = int(tables.bucket[v])
-            while t >= 0:
-                heapq.heappush(waiting, (int(tables.cells[t]), tables.rank[tables.start[t + 1] - 1], t))
-                t = int(tables.after[t])
+            count = _empty_bucket(tables, v, waiting)
         elif tables.start[turn - variables] == tables.start[turn - variables + 1]:
-            waiting.append((1, 0, turn - variables))
+            waiting[0], count = turn - variables, 1
         else:
             continue
-        while height + len(waiting) < 2:
+        while height + count < 2:
             stack[height] = one
             height += 1
-        while waiting or height > 1:
+        while count or height > 1:
             if height < 2 or (
-                waiting
-                and _joint_cells(tables, levels, stack[height - 1], waiting[0][2])
+                count
+                and _joint_cells(tables, levels, stack[height - 1], waiting[count - 1])
                 < _joint_cells(tables, levels, stack[height - 1], stack[height - 2])
             ):
-                stack[height] = heapq.heappop(waiting)[2]
-                height += 1
+                stack[height] = waiting[count - 1]
+                height, count = height + 1, count - 1
                 continue
             height -= 1
             left, right, result = stack[height - 1], stack[height], one + 1 + made
-            summed = v if height == 1 and not waiting else -1
-            count = _join(tables, levels, left, right, summed, result, axes)
-            pattern = _intern(axes, count, rows, row_start, remembered)
+            if max(tables.start[result], known.start[patterns]) + _MOST_AXES > len(tables.rank):
+                return -1, -1
+            summed = v if height == 1 and not count else -1
+            pattern = _intern(axes, _join(tables, levels, left, right, summed, result, axes), known, patterns)
             steps[made, 0], steps[made, 1], steps[made, 2] = left, right, summed
             steps[made, 3], steps[made, 4], steps[made, 5] = v, pattern, tables.depth[result]
-            stack[height - 1] = result
-            made += 1
+            stack[height - 1], made, patterns = result, made + 1, max(patterns, pattern + 1)
         _file(tables, stack[0])
-    return steps[:made], np.array(rows, np.int64).reshape(-1, 3), np.array(row_start, np.int64)
+    return made, patterns
 
 
-def _factors(start: np.ndarray, rank: np.ndarray, stride: np.ndarray, levels: np.ndarray) -> _Tables:
+def _empty_bucket(tables: _Tables, v: int, waiting: np.ndarray) -> int:
+    """List its tables with the smallest last, and count them. Shell's sort needs no memory."""
+    count, t = 0, tables.bucket[v]
+    while t >= 0:
+        waiting[count], count, t = t, count + 1, tables.after[t]
+    gap = count
+    while gap > 1:
+        gap = gap // 3 + 1
+        for k in range(gap, count):
+            while k >= gap and _size(tables, waiting[k - gap]) < _size(tables, waiting[k]):
+                waiting[k - gap], waiting[k], k = waiting[k], waiting[k - gap], k - gap
+    return count
+
+
+def _size(tables: _Tables, t: int) -> tuple[int, int, int]:
+    return tables.cells[t], tables.rank[tables.start[t + 1] - 1], t
+
+
+def _add_factors(tables: _Tables, start: np.ndarray, rank: np.ndarray, stride: np.ndarray, levels: np.ndarray) -> None:
     """The factors and the table of one, without their given variables, each in its bucket."""
-    one = len(start) - 1
-    most = 2 * one + len(levels) + 2
-    ranks, strides = [0] * 0, [0] * 0
-    first, cells = np.zeros(most, np.int64), np.full(most, 1, np.int64)
-    depth, after = np.zeros(most, np.int64), np.zeros(most, np.int64)
-    tables = _Tables(first, ranks, strides, cells, depth, after, np.full(len(levels), -1, np.int64))
+    one, first, ranks, strides = len(start) - 1, tables.start, tables.rank, tables.stride
+    tables.cells[:] = 1
     for f in range(one):
+        first[f + 1] = first[f]
         for p in range(start[f], start[f + 1]):
             if rank[p] >= 0:
-                cells[f] *= levels[rank[p]]
-                k = len(ranks)
-                ranks.append(0)
-                strides.append(0)
+                tables.cells[f] *= levels[rank[p]]
+                k = first[f + 1]
+                first[f + 1] += 1
                 while k > first[f] and ranks[k - 1] > rank[p]:
                     ranks[k], strides[k] = ranks[k - 1], strides[k - 1]
                     k -= 1
-                ranks[k], strides[k] = int(rank[p]), int(stride[p])
-        first[f + 1] = len(ranks)
+                ranks[k], strides[k] = rank[p], stride[p]
         _file(tables, f)
-    first[one + 1] = len(ranks)
-    return tables
+    first[one + 1] = first[one]
 
 
 def _file(tables: _Tables, t: int) -> None:
@@ -149,33 +183,31 @@ def _join(tables: _Tables, levels: np.ndarray, a: int, b: int, summed: int, resu
         p += in_a == v
         q += in_b == v
         if v != summed:
-            rank.append(v)
-            stride.append(0)
+            rank[start[result] + count - 1] = v
             count += 1
     for row in range(count - 1, 0, -1):
-        stride[start[result] + row - 1] = int(tables.cells[result])
+        stride[start[result] + row - 1] = tables.cells[result]
         tables.cells[result] *= axes[row, 0]
-    start[result + 1] = len(rank)
+    start[result + 1] = start[result] + count - 1
     tables.depth[result] = max(tables.depth[a], tables.depth[b]) + 1
     return count
 
 
-def _intern(axes: np.ndarray, count: int, rows: list[int], start: list[int], remembered: np.ndarray) -> int:
-    """The number of the pattern `axes[:count]`, which is added unless its hash leads to it."""
-    key = 0
+def _intern(axes: np.ndarray, count: int, patterns: _Patterns, new: int) -> int:
+    """The number of the pattern `axes[:count]`, which is added as `new` unless its hash leads to it."""
+    (rows, start, remembered), key = patterns, 0
     for row in range(count):
         key = (key * 31 + axes[row, 0] * 961 + axes[row, 1] * 37 + axes[row, 2]) % _REMEMBERED
     known = remembered[key]
     same = known >= 0 and start[known + 1] - start[known] == count
     for row in range(count):
         for column in range(3):
-            same = same and rows[3 * (start[known] + row) + column] == axes[row, column]
+            same = same and rows[start[known] + row, column] == axes[row, column]
     if not same:
-        remembered[key] = len(start) - 1
-        start.append(start[-1] + count)
+        remembered[key], start[new + 1] = new, start[new] + count
         for row in range(count):
             for column in range(3):
-                rows.append(int(axes[row, column]))
+                rows[start[new] + row, column] = axes[row, column]
     return remembered[key]
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from mrfdsl.kernels.buckets import ALIGNED
-from mrfdsl.kernels.jit import kernel, later
+from mrfdsl.kernels.jit import allocating, kernel, later
 from mrfdsl.kernels.tapes import ALIKE, MATRIX, Tape, Work, allowed, index, normaliser, pattern_at, step_at
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
@@ -123,6 +123,7 @@ def _condition(tape: Tape, work: Work, evidence: np.ndarray) -> None:
         work.at[given[k, 0]] += evidence[given[k, 1]] * given[k, 2]
 
 
+@allocating
 def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray) -> bool:
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:
@@ -181,6 +182,7 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
     return True
 
 
+@allocating
 def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int) -> None:
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfdsl.kernels.jit import kernel
+from mrfdsl.kernels.jit import allocating, kernel
 
 
 class FactorGraph(NamedTuple):
@@ -48,6 +48,7 @@ def decode(graph: FactorGraph, order: np.ndarray, field: np.ndarray, beliefs: np
     return states
 
 
+@allocating
 def _maximise_onto(graph: FactorGraph, beliefs: np.ndarray, alive: np.ndarray, axis: int, best: np.ndarray) -> None:
     """For each state along `axis`, the factor's greatest belief among cells whose states are all alive."""
     f = graph.factor[axis]
@@ -62,6 +63,7 @@ def _maximise_onto(graph: FactorGraph, beliefs: np.ndarray, alive: np.ndarray, a
         best[own] = max(best[own], belief)
 
 
+@allocating
 def _settle(graph: FactorGraph, beliefs: np.ndarray, alive: np.ndarray, v: int, state: int) -> bool:
     """Rule out all that v = `state` excludes. If that leaves some variable nothing, undo it and say so."""
     removed, changed = [0] * 0, [v]

@@ -7,7 +7,7 @@ import heapq
 
 import numpy as np
 
-from mrfdsl.kernels.jit import kernel
+from mrfdsl.kernels.jit import allocating, kernel
 
 
 @kernel
@@ -151,6 +151,7 @@ def eliminate(
     return order, cost
 
 
+@allocating
 def _drop_gone(vertices: list[int], gone: np.ndarray) -> list[int]:
     kept = 0
     for v in vertices:
@@ -162,6 +163,7 @@ def _drop_gone(vertices: list[int], gone: np.ndarray) -> list[int]:
     return vertices
 
 
+@allocating
 def _missing_edges(start: np.ndarray, neighbour: np.ndarray) -> np.ndarray:
     """For each vertex, the pairs of its neighbours less the triangles through it."""
     vertices = len(start) - 1

@@ -6,13 +6,16 @@ from dataclasses import dataclass
 from functools import cache, cached_property, update_wrapper
 from importlib import import_module
 from types import FunctionType
-from typing import Any
+from typing import Any, TypeVar
 
 from mrfdsl.resources import ONE_BLAS_THREAD
 
 # Every fast-math freedom except assuming that there are no infinities or NaNs.
 _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _INTERPRETED_STEPS = 20_000
+_ALLOCATING: set[Callable[..., Any]] = set()
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Callable[..., Any], fast: bool = True) -> Any:
@@ -90,4 +93,10 @@ def _linked(function: Callable[..., Any]) -> Callable[..., Any]:
 @cache
 def helper(function: Callable[..., Any]) -> Any:
     """A plain function, as compiled ones can call it."""
-    return inlined(_linked(function), fast=False, allocates=True)
+    return inlined(_linked(function), fast=False, allocates=function in _ALLOCATING)
+
+
+def allocating(function: Function) -> Function:
+    """Marks a `helper` that makes arrays or uses lists."""
+    _ALLOCATING.add(function)
+    return function

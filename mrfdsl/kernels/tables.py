@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfdsl.kernels.jit import kernel
+from mrfdsl.kernels.jit import allocating, kernel
 
 _FEW, _LONG = 6, 64  # lanes
 _CACHED = 4096  # numbers
@@ -106,6 +106,7 @@ def _index(
             out[row, lane] += gains[c, lane] * tables[table, cell]
 
 
+@allocating
 def _count(tables: Any, states: Any, scopes: Any, which: Any, codes: Any, soft: Any, offsets: Any, weight: Any) -> None:
     """Add the weight of some states of single variables, as a product of their indicators with the lanes' weights."""
     chances = np.zeros((_CACHED // len(weight) + 2, len(weight)), weight.dtype)
