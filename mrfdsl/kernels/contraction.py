@@ -4,30 +4,12 @@ import math
 
 import numpy as np
 
-from mrfdsl.kernels.buckets import ALIGNED
 from mrfdsl.kernels.jit import allocating, kernel, later
-from mrfdsl.kernels.tapes import ALIKE, MATRIX, Tape, Work, allowed, index, normaliser, pattern_at, step_at
+from mrfdsl.kernels.tapes import ALIKE, MATRIX, WIDE, Tape, Work, allowed, index, normaliser, pattern_at, step_at
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
 
-_runs = later("runs")
-
-
-@kernel
-def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarray) -> None:
-    """out = tables − peak, row by row, and `depth` is the least finite value in each row of it."""
-    for t in range(len(tables)):
-        top, bottom = tables[t, 0], tables.dtype.type(np.inf)
-        for k in range(tables.shape[1]):
-            value = tables[t, k]
-            top = value if value > top else top
-            value = value if value > -np.inf else tables.dtype.type(np.inf)
-            bottom = value if value < bottom else bottom
-        if top == -np.inf:
-            top = bottom = tables.dtype.type(0)
-        peak[t], depth[t] = top, bottom - top
-        for k in range(tables.shape[1]):
-            out[t, k] = tables[t, k] - top
+_runs, _wide = later("runs"), later("wide")
 
 
 @kernel
@@ -48,6 +30,8 @@ def scaled_passes(
                     _runs.share_matrix(tape, work, evidence[lane], weight[lane], marginals[lane], start, stop)
                 elif kind == ALIKE:
                     _runs.share_alike(tape, work, weight[lane], start, stop)
+                elif kind == WIDE:
+                    _wide.share(tape, work, evidence[lane], weight[lane], marginals[lane], start)
                 else:
                     _share(tape, work, evidence[lane], weight[lane], marginals[lane], start, stop, SCALED)
     return True
@@ -128,14 +112,16 @@ def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:
         if kind == MATRIX:
-            if _runs.multiply_matrix(tape, work, evidence, log_z, start, stop):
-                continue
-            return False
-        if kind == ALIKE:
-            _runs.multiply_alike(tape, work, start, stop)
+            safe = _runs.multiply_matrix(tape, work, evidence, log_z, start, stop)
+        elif kind == WIDE:
+            safe = _wide.multiply(tape, work, evidence, log_z, start)
         else:
-            _multiply(tape, work, evidence, start, stop)
-        if not _rescale(tape, work, log_z, start, stop):
+            if kind == ALIKE:
+                _runs.multiply_alike(tape, work, start, stop)
+            else:
+                _multiply(tape, work, evidence, start, stop)
+            safe = _rescale(tape, work, log_z, start, stop)
+        if not safe:
             return False
     return True
 
@@ -145,11 +131,6 @@ def _multiply(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: in
     for k in range(start, stop):
         left, right, pattern, _ = step_at(tape.steps, k)
         count, a_stride, b_stride, entry, inner, outer = pattern_at(tape.patterns, pattern)
-        if tape.patterns[pattern, ALIGNED]:
-            a, b, c = index(at[left]), index(at[right]), index(at[tape.first + k])
-            for i in range(inner * outer):
-                values[c + i] = values[a + i] * values[b + i]
-            continue
         low, high = allowed(evidence, tape.summed[k], count)
         for o in range(outer):
             c = index(at[tape.first + k] + o * inner)
@@ -248,12 +229,6 @@ def _share(
         low, high = allowed(evidence, v, count)
         a_weight = real(weight[part] if left < tape.first else 1)
         b_weight = real(weight[part] if right < tape.first else 1)
-        if tape.patterns[pattern, ALIGNED] and v < 0:
-            for table, own in ((left, a_weight), (right, b_weight)):
-                a, c = index(at[table]), index(at[tape.first + k])
-                for i in range(inner * outer):
-                    mass[a + i] += own * mass[c + i]
-            continue
         scale, is_sum = work.scale[k], high > low + 1
         for o in range(outer):
             c = index(at[tape.first + k] + o * inner)

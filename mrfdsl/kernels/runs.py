@@ -38,7 +38,7 @@ _borrowing, _allocating = partial(inlined, fast=False), partial(inlined, fast=Fa
 
 @partial(compiled, fast=False)
 def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarray, scaled: bool) -> None:
-    """`contraction.lower` for large tables, into a flat `out` that has slack. If `scaled`, it takes the exponential."""
+    """The `_lower` of the junction tree, for a long tape."""
     cells, nothing = tables.shape[1], splat(tables.dtype.type(-np.inf))
     for t in range(len(tables)):
         tops, bottoms, i = nothing, nothing, 0

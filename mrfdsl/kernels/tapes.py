@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-# The kinds of run: any contractions; vectors that multiply one matrix; products of tables that are laid out alike.
-MIXED, MATRIX, ALIKE = 0, 1, 2
-SLACK = 32  # cells after the last table, which a vector may run over
+# The kinds of run: any contractions; vectors times one matrix; products of tables that are laid out alike; one large.
+MIXED, MATRIX, ALIKE, WIDE = 0, 1, 2, 3
+SLACK = 32  # the fewest cells after the last table, so that a vector may run over
 
 _INDEX_BITS = 2**40 - 1
 

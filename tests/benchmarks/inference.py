@@ -60,6 +60,8 @@ def exact():
             continue
         ratios.append(theirs / ours)
         report(name, ours, "pyAgrum", theirs, remark)
+    if not ratios:
+        raise Unavailable("pyAgrum finished no instance; its interpreter needs mrfdsl too")
     print(f"Geometric mean over {len(ratios)}: {np.exp(np.log(ratios).mean()):.1f}x; least {min(ratios):.1f}x")
 
 

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 def either_way(request, monkeypatch):
     monkeypatch.setattr(jit, "_INTERPRETED_STEPS", request.param)
     monkeypatch.setattr(schedule, "_LONG", request.param)
+    monkeypatch.setattr(schedule, "_LEAST_WIDE", 4)
 
 
 def chains(rng, lengths, labels, spread=1.0):

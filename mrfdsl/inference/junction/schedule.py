@@ -7,12 +7,12 @@ import numpy as np
 from mrfdsl.family.network import Network
 from mrfdsl.inference.incidence import flatten
 from mrfdsl.kernels.buckets import ALIGNED, contractions, offsets
-from mrfdsl.kernels.tapes import ALIKE, MATRIX, MIXED, Tape
+from mrfdsl.kernels.tapes import ALIKE, MATRIX, MIXED, SLACK, WIDE, Tape
 
 _MOST_CELLS = 2**32 - 1  # the tape's addresses have 32 bits
 _STEP_COST = 8  # what starting a contraction costs, in cells
 _LEAST_ROWS, _MOST_ROWS = 4, 256  # in one run
-_LEAST_MATRIX, _LEAST_ALIKE = 16, 8  # cells
+_LEAST_MATRIX, _LEAST_ALIKE, _LEAST_WIDE = 16, 8, 1024  # cells
 _LONG = 500_000  # the cost from which a tape is always compiled, and so can have runs
 
 
@@ -23,7 +23,7 @@ class Schedule:
     tape: Tape | None  # None where its tables could not be addressed
     table: np.ndarray  # [factor]: which table it reads, counting through all groups
     part: np.ndarray  # [factor]
-    cells: float  # in all tables
+    cells: float  # in all tables, with the slack after them
     cost: float
 
     @property
@@ -64,7 +64,10 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     alike = (patterns[:, ALIGNED] == 1) & (pattern_cells >= _LEAST_ALIKE)
     shared = np.where(suits[pattern] & (summed >= 0), matrix[right], -1)
     kind = np.where(shared >= 0, MATRIX, ALIKE * (alike[pattern] & (summed < 0))) * (cost >= _LONG)
-    sequence, runs = _runs(depth, kind, (shared + 1) * len(patterns) + pattern)
+    wide = (cells >= _LEAST_WIDE) & (cost >= _LONG)
+    sequence, runs = _runs(depth, kind, (shared + 1) * len(patterns) + pattern, wide)
+    states, inner = patterns[pattern[wide]][:, [0, 4]].astype(float).T
+    total += SLACK + 2 * (states * inner).max(initial=0)
 
     number = np.arange(first + len(steps))
     number[first + sequence] = number[first:].copy()
@@ -84,7 +87,7 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     return Schedule(tape, table, part, total, cost)
 
 
-def _runs(depth: np.ndarray, kind: np.ndarray, likeness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _runs(depth: np.ndarray, kind: np.ndarray, likeness: np.ndarray, wide: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A sequence for the contractions, and its runs. Unless a run is MIXED, all in it have one `likeness`."""
     likeness = np.where(kind == MIXED, 0, likeness + 1)
     sequence = np.lexsort((likeness, depth))
@@ -92,6 +95,7 @@ def _runs(depth: np.ndarray, kind: np.ndarray, likeness: np.ndarray) -> tuple[np
     begins = np.flatnonzero(np.diff(likeness, prepend=-1) | np.diff(depth, prepend=-1))
     lengths = np.diff(begins, append=len(place))
     kind[np.repeat(lengths < _LEAST_ROWS, lengths)] = MIXED
-    opens = (kind != MIXED) & ((place - np.repeat(begins, lengths)) % _MOST_ROWS == 0)
+    kind[(kind == MIXED) & wide[sequence]] = WIDE
+    opens = (kind == WIDE) | ((kind != MIXED) & ((place - np.repeat(begins, lengths)) % _MOST_ROWS == 0))
     cuts = np.flatnonzero(opens | (np.diff(kind, prepend=-1) != 0) | (np.diff(depth, prepend=-1) > 0))
     return sequence, np.stack([cuts, np.append(cuts, len(place))[1:], kind[cuts]], axis=1)

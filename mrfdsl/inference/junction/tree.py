@@ -1,5 +1,6 @@
 """The junction tree: a plan for exact inference, and the questions that it answers."""
 
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from math import inf, prod
@@ -12,9 +13,9 @@ from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.junction.ordering import elimination_order
 from mrfdsl.inference.junction.pruning import possible_states
 from mrfdsl.inference.junction.schedule import schedule
-from mrfdsl.kernels.contraction import LOG, MAX, SCALED, choose, log_passes, lower, scaled_passes
+from mrfdsl.kernels.contraction import LOG, MAX, SCALED, choose, log_passes, scaled_passes
 from mrfdsl.kernels.jit import vectorised
-from mrfdsl.kernels.tapes import SLACK, Tape, Work
+from mrfdsl.kernels.tapes import Tape, Work
 from mrfdsl.resources import parallel_map, require_memory, spans, thread_count
 
 Tables = Sequence[np.ndarray]
@@ -24,6 +25,9 @@ _CHUNK_COST = 2_000_000  # cells in one thread's turn
 _INTERPRETED_CELLS = 25  # to a kernel's step: a whole small fit is over before Numba would have loaded
 _FLOOR: dict[type, float] = {np.float32: 1e-30, np.float64: 1e-290}  # with room to weight a reciprocal
 _REMEDY = "Use an approximate method"
+_MOST_KEPT = 32_000_000  # bytes
+
+_kept = threading.local()
 
 
 class JunctionTree:
@@ -137,13 +141,12 @@ class JunctionTree:
             for dtype, passes in attempts:
                 work, log_z[lanes] = self._load(tape, own, dtype, count, scaled=passes is scaled_passes)
                 if marginals or counts:
-                    work = work._replace(mass=np.empty_like(work.values))
+                    work = work._replace(mass=_scratch("mass", len(work.values), dtype))
                     work.mass[: tape.home[tape.first]] = 0
                 if passes(self._steps(count))(tape, work, given[lanes], weights[lanes], log_z[lanes], beliefs[lanes]):
                     break
                 beliefs[lanes] = 0
-            factors = work.mass[: tape.home[tape.first - 1] if counts else 0]
-            return factors.astype(real, copy=len(chunks) > 1 or 4 * len(factors) < len(work.mass))
+            return work.mass[: tape.home[tape.first - 1] if counts else 0].astype(real)
 
         mass, *others = parallel_map(run, chunks)
         for other in others:
@@ -200,7 +203,7 @@ class JunctionTree:
     def _load(self, tape: Tape, tables: Tables, real: type, lanes: int, scaled: bool) -> tuple[Work, np.ndarray]:
         """Memory with each table divided by its peak, and `[lane, part]` the logs of those peaks."""
         plan, one = self._schedule, tape.home[tape.first - 1]
-        values: np.ndarray = np.empty(int(tape.home[-1]) + SLACK, real)
+        values = _scratch("values", int(plan.cells), real)
         peak, depth = np.empty((2, sum(len(table) for table in tables)))
         done = start = 0
         for table in tables:
@@ -216,12 +219,25 @@ class JunctionTree:
         return work, np.zeros((lanes, 1)) + shift
 
 
+def _scratch(name: str, cells: int, real: type) -> np.ndarray:
+    """An empty array that is this thread's until it asks again. Fresh pages would cost a quarter of a pass."""
+    size, memory = cells * np.dtype(real).itemsize, getattr(_kept, name, None)
+    if memory is None or len(memory) < size:
+        memory = np.empty(size, np.uint8)
+        if size <= _MOST_KEPT:
+            setattr(_kept, name, memory)
+    return memory[:size].view(real)
+
+
 def _lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarray, scaled: bool) -> None:
-    own = out[: tables.size].reshape(tables.shape)
-    lower(tables.size / _INTERPRETED_CELLS)(tables, own, peak, depth)
-    if scaled:
-        with np.errstate(under="ignore"):
-            np.exp(own, out=own)
+    """out = tables − peak, row by row, or its exponential if `scaled`. `depth` is each row's least finite exponent."""
+    own = np.asfortranarray(tables) if len(tables) > tables.shape[1] else tables  # NumPy is slow along a short axis
+    top = own.max(1)
+    top[top == -inf] = 0
+    with np.errstate(under="ignore", invalid="ignore"):
+        own = own - top[:, None]
+        peak[: len(own)], depth[: len(own)] = top, np.where(own > -inf, own, 0).min(1)
+        out[: own.size].reshape(own.shape)[:] = np.exp(own) if scaled else own
 
 
 def _settled_states(network: Network, tables: Tables | None, evidence: np.ndarray | None) -> np.ndarray:
