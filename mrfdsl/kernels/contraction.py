@@ -5,7 +5,19 @@ import math
 import numpy as np
 
 from mrfdsl.kernels.jit import allocating, kernel, later
-from mrfdsl.kernels.tapes import ALIKE, MATRIX, WIDE, Tape, Work, allowed, index, normaliser, pattern_at, step_at
+from mrfdsl.kernels.tapes import (
+    ALIKE,
+    MATRIX,
+    WIDE,
+    Tape,
+    Work,
+    allowed,
+    cells_of,
+    index,
+    normaliser,
+    pattern_at,
+    step_at,
+)
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
 
@@ -147,7 +159,7 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
     values, real = work.values, work.values.dtype.type
     for k in range(start, stop):
         left, right, _, _ = step_at(tape.steps, k)
-        c, cells = index(work.at[tape.first + k]), index(work.at[tape.first + k + 1] - work.at[tape.first + k])
+        c, cells = index(work.at[tape.first + k]), cells_of(tape, k)
         least = work.least[tape.first + k] = work.least[left] * work.least[right]
         if least < work.floor:
             return False
@@ -172,7 +184,7 @@ def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, s
         else:
             _add_logs(tape, work, evidence, start, stop, semiring)
     for k in range(len(tape.steps)):
-        if work.at[tape.first + k + 1] == work.at[tape.first + k] + 1:
+        if cells_of(tape, k) == 1:
             log_z[tape.steps[k, 3]] += work.values[work.at[tape.first + k]]
 
 
@@ -205,9 +217,8 @@ def _seed(tape: Tape, work: Work, log_z: np.ndarray) -> None:
     for c in range(len(results)):
         results[c] = 0
     for k in range(len(tape.steps)):
-        c = work.at[tape.first + k]
-        if work.at[tape.first + k + 1] == c + 1 and log_z[tape.steps[k, 3]] > -np.inf:
-            work.mass[c] = 1
+        if cells_of(tape, k) == 1 and log_z[tape.steps[k, 3]] > -np.inf:
+            work.mass[work.at[tape.first + k]] = 1
 
 
 def _share(

@@ -28,8 +28,8 @@ from mrfdsl.kernels.simd import (
 )
 from mrfdsl.kernels.tapes import Tape, Work
 
-allowed, index, normaliser, pattern_at, step_at = map(
-    helper, (tapes.allowed, tapes.index, tapes.normaliser, tapes.pattern_at, tapes.step_at)
+allowed, cells_of, index, normaliser, pattern_at, step_at = map(
+    helper, (tapes.allowed, tapes.cells_of, tapes.index, tapes.normaliser, tapes.pattern_at, tapes.step_at)
 )
 _CACHED = 64  # rows
 
@@ -107,8 +107,7 @@ def _matrix(values: np.ndarray, places: np.ndarray) -> np.ndarray:
 @_borrowing
 def _homes(tape: Tape, work: Work, start: int) -> tuple[int, int]:
     """Where a run's results begin, and the cells of each."""
-    begin = index(work.at[tape.first + start])
-    return begin, index(work.at[tape.first + start + 1]) - begin
+    return index(work.at[tape.first + start]), cells_of(tape, start)
 
 
 @_borrowing

@@ -25,7 +25,7 @@ class Tape(NamedTuple):
     patterns: np.ndarray  # uint32, from `buckets.offsets`
     offsets: np.ndarray  # uint32, from `buckets.offsets`
     runs: np.ndarray  # int64 [run, (start, stop, kind)], each of one depth
-    home: np.ndarray  # uint32 [table + 1]: where each begins
+    home: np.ndarray  # uint32 [table + 1]: where each begins, and then the slack. Those of a run lie end to end
     given: np.ndarray  # int64 [axis, (factor, variable, stride)]: how evidence moves a factor's beginning
     columns: np.ndarray  # int64 [variable]: where its marginal begins
 
@@ -51,6 +51,12 @@ def step_at(steps: np.ndarray, k: int) -> tuple[int, int, int, int]:
 def pattern_at(patterns: np.ndarray, k: int) -> tuple[int, int, int, int, int, int]:
     count, a_stride, b_stride = index(patterns[k, 0]), index(patterns[k, 1]), index(patterns[k, 2])
     return count, a_stride, b_stride, index(patterns[k, 3]), index(patterns[k, 4]), index(patterns[k, 5])
+
+
+def cells_of(tape: Tape, k: int) -> int:
+    """In the result of contraction k."""
+    pattern = index(tape.steps[k, 2])
+    return index(tape.patterns[pattern, 4]) * index(tape.patterns[pattern, 5])
 
 
 def allowed(evidence: np.ndarray, v: int, count: int) -> tuple[int, int]:

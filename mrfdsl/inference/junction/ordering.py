@@ -7,8 +7,8 @@ from mrfdsl.inference.incidence import Graph, edges_of
 from mrfdsl.kernels.elimination import eliminate, peel
 
 _PROBE = 5_000  # vertices in the patch that is tried before a larger graph
-_CELLS_PER_EDGE = 300  # a trial order takes as long as this many cells of inference, for each edge
-_BLIND_EFFORT, _MOST_EFFORT = 2e8, 1e9  # in cells: while no order is within the budget, and once one is
+_CELLS_PER_EDGE = 600  # a trial order takes as long as this many cells of inference, for each edge
+_BLIND_EFFORT, _MOST_EFFORT = 4e8, 2e9  # in cells: while no order is within the budget, and once one is
 _MOST_TRIALS = 2_000
 
 

@@ -9,7 +9,8 @@ from mrfdsl.inference.incidence import flatten
 from mrfdsl.kernels.buckets import ALIGNED, contractions, offsets
 from mrfdsl.kernels.tapes import ALIKE, MATRIX, MIXED, SLACK, WIDE, Tape
 
-_MOST_CELLS = 2**32 - 1  # the tape's addresses have 32 bits
+_MOST_CELLS = 4e9  # the tape's addresses have 32 bits
+_LINE = 16  # cells
 _STEP_COST = 8  # what starting a contraction costs, in cells
 _LEAST_ROWS, _MOST_ROWS = 4, 256  # in one run
 _LEAST_MATRIX, _LEAST_ALIKE, _LEAST_WIDE = 16, 8, 1024  # cells
@@ -67,7 +68,8 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     wide = (cells >= _LEAST_WIDE) & (cost >= _LONG)
     sequence, runs = _runs(depth, kind, (shared + 1) * len(patterns) + pattern, wide)
     states, inner = patterns[pattern[wide]][:, [0, 4]].astype(float).T
-    total += SLACK + 2 * (states * inner).max(initial=0)
+    homes = _homes(int(home[-1]) + 1, cells[sequence], runs[runs[:, 2] == WIDE, 0])
+    total = float(homes[-1] + SLACK + 2 * (states * inner).max(initial=0))
 
     number = np.arange(first + len(steps))
     number[first + sequence] = number[first:].copy()
@@ -80,11 +82,19 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
         patterns=patterns,
         offsets=cell_offsets,
         runs=runs,
-        home=np.concatenate([home, home[-1] + np.cumsum(np.append(1, cells[sequence]))]).astype(np.uint32),
+        home=np.concatenate([home, homes]).astype(np.uint32),
         given=np.stack([given_factor, variable[given], stride[given]], axis=1),
         columns=network.offsets,
     )
     return Schedule(tape, table, part, total, cost)
+
+
+def _homes(first: int, cells: np.ndarray, aligned: np.ndarray) -> np.ndarray:
+    """Where each result begins, and then the slack. That and the `aligned` results begin on a cache line."""
+    homes, marked = first + np.append(0, cells.cumsum()), np.append(aligned, len(cells))
+    gaps = np.zeros_like(homes)
+    gaps[marked] = -np.diff(homes[marked], prepend=0) % _LINE
+    return homes + gaps.cumsum()
 
 
 def _runs(depth: np.ndarray, kind: np.ndarray, likeness: np.ndarray, wide: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

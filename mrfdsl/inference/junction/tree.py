@@ -220,10 +220,11 @@ class JunctionTree:
 
 
 def _scratch(name: str, cells: int, real: type) -> np.ndarray:
-    """An empty array that is this thread's until it asks again. Fresh pages would cost a quarter of a pass."""
+    """An empty array on a cache line, which is this thread's until it asks again. Fresh pages cost a quarter of a pass."""
     size, memory = cells * np.dtype(real).itemsize, getattr(_kept, name, None)
     if memory is None or len(memory) < size:
-        memory = np.empty(size, np.uint8)
+        memory = np.empty(size + 64, np.uint8)
+        memory = memory[-memory.ctypes.data % 64 :]
         if size <= _MOST_KEPT:
             setattr(_kept, name, memory)
     return memory[:size].view(real)
