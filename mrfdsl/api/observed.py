@@ -97,15 +97,16 @@ def product_means(products: np.ndarray, state: State, weight: np.ndarray) -> np.
     A real variable stands for its value, and the variable -1 for 1.
     """
     discrete, means = len(state.codes), np.full(len(products), np.nan)
+    everyone, whole = np.ones(state.lanes, bool), weight.sum()
     for k, row in enumerate(products.reshape(-1, 2, 2).tolist()):
-        known, value = weight, 1.0
+        known = value = everyone
         for variable, level in row:
             if variable >= 0:
                 own = state.codes[variable] if variable < discrete else state.reals[variable - discrete]
-                known = known * (own >= 0 if variable < discrete else ~np.isnan(own))
+                known = known & (own >= 0 if variable < discrete else ~np.isnan(own))
                 value = value * (own == level if variable < discrete else np.nan_to_num(own))
-        if total := known.sum():
-            means[k] = known @ value / total
+        if total := whole if known.all() else weight @ known:
+            means[k] = weight @ value / total
     return means
 
 

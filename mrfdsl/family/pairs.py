@@ -187,7 +187,7 @@ class Pairs:
         places = [
             (side.offsets, self.scopes[:, k] - side.variables.start) for k, side in enumerate((self.left, self.right))
         ]
-        return [(offsets[at], offsets[at + 1] - offsets[at]) for offsets, at in places]
+        return [(offsets.take(at), np.diff(offsets).take(at)) for offsets, at in places]
 
     def weights(self, theta: np.ndarray) -> np.ndarray:
         return self.map.apply(theta)

@@ -119,7 +119,7 @@ def shaken(problem: Problem, theta: np.ndarray, key: Key, spread: float) -> np.n
     ):
         cliques = np.zeros(len(hidden))
         for block in batch.structure.blocks:
-            near = hidden[block.members].any(1)
+            near = hidden.take(block.members.T).any(0)
             if block.members.shape[1] == 1:  # a real variable's own terms are left to `proper`
                 near &= block.members[:, 0] < batch.structure.layout.discrete
             if near.any():
