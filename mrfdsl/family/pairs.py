@@ -118,27 +118,35 @@ class Side:
 
         return state.derived((self, dtype), columns)
 
-    def share_of_ones(self, state: State) -> float:
-        """Roughly how full φ is, or 1 if it holds anything but zeros and ones."""
+    @cached_property
+    def _listed(self) -> tuple[int, tuple[float, float]] | None:
+        """If φ holds only two numbers: the level to list, or `_ALL`, and what φ is without it and with it."""
+        if self._indicated is not None:
+            return self._indicated, (0, 1)
+        return (1, tuple(self.values.tolist())) if self.values is not None and len(self.values) == 2 else None
+
+    def listed_share(self, state: State) -> float:
+        """Roughly how much of φ would be listed, or 1 if it cannot be."""
 
         def share() -> float:
             sample = codes[:: len(codes) // _SAMPLED | 1]
-            return np.count_nonzero(sample == self._indicated) / sample.size
+            return np.count_nonzero(sample == level) / sample.size
 
         codes = state.codes[self.variables]
-        if self._indicated is None or (
+        if self._listed is None or (
             state.soft is not None and (codes[0, 0] < 0 or state.of_codes((self, "least"), codes.min) < 0)
         ):
             return 1.0
-        return len(codes) / self.width if self._indicated == _ALL else state.of_codes((self, "share"), share)
+        level = self._listed[0]
+        return len(codes) / self.width if level == _ALL else state.of_codes((self, "share"), share)
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
-        if dtype != np.float32 or self.share_of_ones(state) > _SPARSE:
+        if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
-        active = vectorised("rows").active
-        lists = state.of_codes(self, lambda: active(state.codes[self.variables], self.offsets, self._indicated))
-        return Rows(*(lists[2:] if by_lane else lists[:2]))
+        active, (level, numbers) = vectorised("rows").active, self._listed
+        lists = state.of_codes(self, lambda: active(state.codes[self.variables], self.offsets, level))
+        return Rows(*(lists[2:] if by_lane else lists[:2]), levels=numbers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +205,7 @@ class Pairs:
         return source.operand(state, weights.dtype, by_lane=True), weights if source is self.left else weights.T
 
     def _sparser_first(self, state: State) -> tuple[Side, Side]:
-        swap = self.right.share_of_ones(state) < min(self.left.share_of_ones(state), _SPARSE) / 2
+        swap = self.right.listed_share(state) < min(self.left.listed_share(state), _SPARSE) / 2
         return (self.right, self.left) if swap else (self.left, self.right)
 
     def _outer(self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:

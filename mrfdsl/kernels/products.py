@@ -1,7 +1,7 @@
 """Matrix products on the thread pool: sums of rows where one side is sparse, and BLAS where it is not."""
 
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,11 +17,15 @@ _CACHED = 4096  # numbers in each of 64 rows that are turned together
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A sparse matrix. Row r holds `gains` (or ones) in the columns `picked[first[r]:first[r + 1]]`."""
+    """A sparse matrix. Row r holds `gains` (or ones) in the columns `picked[first[r]:first[r + 1]]`.
+
+    With `levels`, it stands for the matrix that has those two numbers in place of its zeros and ones.
+    """
 
     first: np.ndarray
     picked: np.ndarray
     gains: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    levels: tuple[float, float] = (0, 1)
 
 
 def _cuts(columns: int, work: float) -> list[slice]:
@@ -44,6 +48,15 @@ def product(
     """
     rows, columns = len(left.first) - 1 if isinstance(left, Rows) else len(left), right.shape[1]
     out = np.empty((columns, rows) if turned else (rows, columns), right.dtype) if add_to is None else add_to
+    result = out[::every][:columns].T if turned else out[::every][:rows]
+    if isinstance(left, Rows) and left.levels != (0, 1):
+        (low, high), plain = left.levels, product(replace(left, levels=(0, 1)), right, turned)
+        sums, plain = np.full(len(right), low, right.dtype) @ right, plain.T if turned else plain
+        plain *= high - low
+        np.add(plain, sums, out=result if add_to is None else plain)
+        if add_to is not None:
+            result += plain
+        return out
     if isinstance(left, Rows):
         right_turned = not right.flags.c_contiguous
         dense = np.ascontiguousarray(right.T if right_turned else right)
@@ -54,7 +67,6 @@ def product(
             lambda cut: sum_rows(*arguments, cut.start, cut.stop), _cuts(columns, 2 * len(left.picked) * columns)
         )
         return out
-    result = out[::every][:columns].T if turned else out[::every][:rows]
 
     def multiply(cut: slice) -> None:
         if add_to is None:

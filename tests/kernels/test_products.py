@@ -23,6 +23,17 @@ def test_sums_of_rows_are_the_product(rows, depth, columns, scaled, right_turned
     np.testing.assert_allclose(found, expected + add, atol=1e-4)
 
 
+@given(sizes, sizes, sizes, st.booleans(), st.booleans())
+def test_rows_can_stand_for_any_two_numbers(rows, depth, columns, turned, add):
+    rng = np.random.default_rng(rows)
+    marked, right = rng.random((rows, depth)) < 0.3, rng.normal(size=(depth, columns)).astype(np.float32)
+    left, expected = sparse.csr_array(marked), np.where(marked, 2, -0.5) @ right
+    expected = expected.T if turned else expected
+    start = np.ones(expected.shape, np.float32) if add else None
+    found = product(Rows(left.indptr, left.indices, levels=(-0.5, 2)), right, turned, start)
+    np.testing.assert_allclose(found, expected + add, atol=1e-4)
+
+
 @pytest.mark.parametrize("size", [5, 32, 77])
 def test_mirror(size):
     matrix = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32)
