@@ -146,7 +146,8 @@ class Side:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
         active, (level, numbers) = vectorised("rows").active, self._listed
         lists = state.of_codes(self, lambda: active(state.codes[self.variables], self.offsets, level))
-        return Rows(*(lists[2:] if by_lane else lists[:2]), levels=numbers)
+        first, picked = lists[2:] if by_lane else lists[:2]
+        return Rows(first, picked, levels=numbers)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from mrfdsl.kernels.tapes import (
     ALIKE,
     MATRIX,
     WIDE,
+    Has,
     Tape,
     Work,
     allowed,
@@ -33,19 +34,11 @@ def scaled_passes(
     There is no downward pass if `work.mass` is empty, and there are no marginals if they have no columns.
     """
     for lane in range(len(evidence)):
-        if not _scaled_pass(tape, work, evidence[lane], log_z[lane]):
+        if not _scaled_pass(tape, work, evidence[lane], log_z[lane], tape.rows, tape.wide):
             return False
         if len(work.mass):
             _seed(tape, work, log_z[lane])
-            for start, stop, kind in tape.runs[::-1]:
-                if kind == MATRIX:
-                    _runs.share_matrix(tape, work, evidence[lane], weight[lane], marginals[lane], start, stop)
-                elif kind == ALIKE:
-                    _runs.share_alike(tape, work, weight[lane], start, stop)
-                elif kind == WIDE:
-                    _wide.share(tape, work, evidence[lane], weight[lane], marginals[lane], start)
-                else:
-                    _share(tape, work, evidence[lane], weight[lane], marginals[lane], start, stop, SCALED)
+            _downward_pass(tape, work, evidence[lane], weight[lane], marginals[lane], tape.rows, tape.wide)
     return True
 
 
@@ -55,7 +48,7 @@ def log_passes(
 ) -> bool:
     """`scaled_passes` on logs, which is slower and cannot fail."""
     for lane in range(len(evidence)):
-        _log_pass(tape, work, evidence[lane], log_z[lane], LOG)
+        _log_pass(tape, work, evidence[lane], log_z[lane], LOG, None)
         if len(work.mass):
             _seed(tape, work, log_z[lane])
             _share(tape, work, evidence[lane], weight[lane], marginals[lane], 0, len(tape.steps), LOG)
@@ -69,7 +62,7 @@ def choose(
     evidence: np.ndarray,
     semiring: int,
     value: np.ndarray,
-    uniform: np.ndarray,
+    uniform: np.ndarray | None,
     states: np.ndarray,
 ) -> bool:
     """Write the best `states[lane, variable]` for MAX, or else draw them by `uniform`. False as `scaled_passes` is.
@@ -79,9 +72,13 @@ def choose(
     cell = np.zeros(len(tape.home), np.int64)
     values, offsets = work.values, tape.offsets
     for lane in range(len(states)):
-        if lane < len(evidence) and semiring != SCALED:
-            _log_pass(tape, work, evidence[lane], value[lane], semiring)
-        elif lane < len(evidence) and not _scaled_pass(tape, work, evidence[lane], value[lane]):
+        if lane >= len(evidence):
+            pass
+        elif uniform is None:
+            _log_pass(tape, work, evidence[lane], value[lane], MAX, tape.rows)
+        elif semiring == LOG:
+            _log_pass(tape, work, evidence[lane], value[lane], LOG, None)
+        elif not _scaled_pass(tape, work, evidence[lane], value[lane], tape.rows, tape.wide):
             return False
         for k in range(len(tape.steps) - 1, -1, -1):
             left, right, pattern, _ = step_at(tape.steps, k)
@@ -93,7 +90,7 @@ def choose(
             if state < 0:
                 state, best = 0, -np.inf
                 total = values[work.at[tape.first + k] + c]
-                rest = 0.0 if semiring == MAX else uniform[lane, v]
+                rest = 0.0 if uniform is None else uniform[lane, v]
                 rest *= total * work.scale[k] if semiring == SCALED else 1.0
                 for s in range(count):
                     p, q = values[work.at[left] + a + s * a_stride], values[work.at[right] + b + s * b_stride]
@@ -120,15 +117,15 @@ def _condition(tape: Tape, work: Work, evidence: np.ndarray) -> None:
 
 
 @allocating
-def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray) -> bool:
+def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, rows: Has, wide: Has) -> bool:
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:
-        if kind == MATRIX:
+        if rows is not None and kind == MATRIX:
             safe = _runs.multiply_matrix(tape, work, evidence, log_z, start, stop)
-        elif kind == WIDE:
+        elif wide is not None and kind == WIDE:
             safe = _wide.multiply(tape, work, evidence, log_z, start)
         else:
-            if kind == ALIKE:
+            if rows is not None and kind == ALIKE:
                 _runs.multiply_alike(tape, work, start, stop)
             else:
                 _multiply(tape, work, evidence, start, stop)
@@ -136,6 +133,21 @@ def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray
         if not safe:
             return False
     return True
+
+
+@allocating
+def _downward_pass(
+    tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, marginals: np.ndarray, rows: Has, wide: Has
+) -> None:
+    for start, stop, kind in tape.runs[::-1]:
+        if rows is not None and kind == MATRIX:
+            _runs.share_matrix(tape, work, evidence, weight, marginals, start, stop)
+        elif rows is not None and kind == ALIKE:
+            _runs.share_alike(tape, work, weight, start, stop)
+        elif wide is not None and kind == WIDE:
+            _wide.share(tape, work, evidence, weight, marginals, start)
+        else:
+            _share(tape, work, evidence, weight, marginals, start, stop, SCALED)
 
 
 def _multiply(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int) -> None:
@@ -176,10 +188,10 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
 
 
 @allocating
-def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int) -> None:
+def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int, rows: Has) -> None:
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:
-        if kind == MATRIX and semiring == MAX:
+        if rows is not None and kind == MATRIX and semiring == MAX:
             _runs.maximise_matrix(tape, work, evidence, start, stop)
         else:
             _add_logs(tape, work, evidence, start, stop, semiring)

@@ -31,13 +31,13 @@ def compiled(function: Callable[..., Any], fast: bool = True) -> Any:
 
 
 def inlined(function: Callable[..., Any], fast: bool = True, allocates: bool = False) -> Any:
-    """A helper that compiled functions call.
+    """A helper that only compiled functions can call.
 
     Unless it `allocates`, it only borrows its arrays: counting references would cost an atomic operation a call.
     """
     import numba
 
-    options: Any = {"forceinline": True, "_nrt": allocates}
+    options: Any = {"forceinline": True, "_nrt": allocates, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(fastmath=fast and _FAST_MATH, error_model="numpy", **options)(function)
 
 

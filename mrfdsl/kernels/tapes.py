@@ -5,13 +5,15 @@ with each table's marginal, its *mass*, by sharing out the mass of C[c] among th
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 # The kinds of run: any contractions; vectors times one matrix; products of tables that are laid out alike; one large.
 MIXED, MATRIX, ALIKE, WIDE = 0, 1, 2, 3
 SLACK = 32  # the fewest cells after the last table, so that a vector may run over
+
+Has = Literal[True] | None  # given None, Numba drops a branch, and so saves seconds of compiling
 
 _INDEX_BITS = 2**40 - 1
 
@@ -28,6 +30,8 @@ class Tape(NamedTuple):
     home: np.ndarray  # uint32 [table + 1]: where each begins, and then the slack. Those of a run lie end to end
     given: np.ndarray  # int64 [axis, (factor, variable, stride)]: how evidence moves a factor's beginning
     columns: np.ndarray  # int64 [variable]: where its marginal begins
+    rows: Has  # MATRIX or ALIKE runs
+    wide: Has  # WIDE runs
 
 
 class Work(NamedTuple):

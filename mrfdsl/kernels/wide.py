@@ -5,7 +5,7 @@ come together, so that one copy serves them all.
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class _Operand(NamedTuple):
     """In block o, cell i of state s lies at `at + across[o] + s * stride + within[i]`."""
 
     at: int
-    count: int
+    states: int
     stride: int
     within: np.ndarray
     across: np.ndarray
@@ -85,8 +85,8 @@ def multiply(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, k:
     if work.least[left] * work.least[right] < work.floor:
         return False
     a, b, zero = _operand(tape, work, k, 0), _operand(tape, work, k, 1), splat(values.dtype.type(0))
-    (low, high), home, inner = allowed(evidence, tape.summed[k], a.count), index(work.at[tape.first + k]), len(a.within)
-    total, bottoms, last = 0.0, zero - np.inf, -1
+    (low, high), inner = allowed(evidence, tape.summed[k], a.states), len(a.within)
+    home, total, bottoms, last = index(work.at[tape.first + k]), 0.0, zero - np.inf, -1
     for o in _sequence(a, b):
         (p, p_step), (q, q_step) = _block(values, a, o, last), _block(values, b, o, last)
         c, totals, last = home + o * inner, zero, o
@@ -110,7 +110,7 @@ def share(tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, marg
     (left, right, _, part), values, mass, v = step_at(tape.steps, k), work.values, work.mass, tape.summed[k]
     a, b, zero = _operand(tape, work, k, 0), _operand(tape, work, k, 1), splat(values.dtype.type(0))
     a_gain, b_gain = weight[part] if left < tape.first else 1.0, weight[part] if right < tape.first else 1.0
-    (low, high), inner, last = allowed(evidence, v, a.count), len(a.within), -1
+    (low, high), inner, last = allowed(evidence, v, a.states), len(a.within), -1
     ratios, sequence = np.zeros(inner + WIDTH, values.dtype), _sequence(a, b)
     a_copies, b_copies = _copies(a), _copies(b)
     is_sum = high > low + 1  # a lone term takes all the mass, whatever the values are

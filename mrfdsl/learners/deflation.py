@@ -26,6 +26,7 @@ Draw = Callable[[Potentials, Batch, Key], State]
 
 _MOST_ROWS, _PARAMETERS_PER_ROW = 2000, 4
 _FEWEST_EXAMPLES = 200
+_COUNTED = 4  # a feature whose entries are larger than this is taken to be in large units
 _NOISE = 0.4  # of a row's mean square: a smaller curvature may be chance, and is left as it is
 
 
@@ -35,8 +36,12 @@ def deflated(problem: Problem, first: Geometry, theta: np.ndarray, draw: Draw) -
         return None
     if problem.has_reals or problem.streamed or any(batch.structure.has_pairs for batch in problem.batches):
         return None
-    enough = len(problem.weights) >= _FEWEST_EXAMPLES
-    return Deflated.of(_differences(problem, theta, draw), np.sqrt(first.scale)) if enough else None
+    if len(problem.weights) < _FEWEST_EXAMPLES:
+        return None
+    rows, ridge = _differences(problem, theta, draw), problem.penalty.curvature(problem.size, theta.dtype.type)
+    totals, counts = (np.bincount(rows.indices, values, problem.size) for values in (np.abs(rows.data), None))
+    units = np.maximum(totals / np.maximum(counts, 1) / _COUNTED, 1).astype(theta.dtype)
+    return Deflated.of(rows, np.sqrt(first.scale) / units, ridge)
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,19 +53,20 @@ class Deflated:
     factors: tuple[np.ndarray, np.ndarray]  # L + I and L
 
     @staticmethod
-    def of(differences: sparse.csr_array, scale: np.ndarray) -> Deflated | None:
-        """On top of a `scale` for each parameter. None if the draws tell nothing."""
+    def of(differences: sparse.csr_array, scale: np.ndarray, ridge: np.ndarray) -> Deflated | None:
+        """T Tᵀ is the inverse of DᵀD + ridge + floor / scale². None if the draws tell nothing."""
         from scipy.linalg import cholesky
 
         rows = differences.astype(scale.dtype)
         rows.data *= scale[rows.indices]
         if not 0 < (floor := _NOISE * float(rows.data @ rows.data) / rows.shape[0]) < np.inf:
             return None
-        rows.data /= floor**0.5
+        damping = 1 / np.sqrt(floor + ridge * scale**2)
+        rows.data *= damping[rows.indices]
         columns, identity = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype)
         products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity.copy())
         lower = cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
-        return Deflated(scale / floor**0.5, rows, (lower + identity.T, lower))
+        return Deflated(scale * damping, rows, (lower + identity.T, lower))
 
     def _shrunk(self, vector: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         from scipy.linalg import solve_triangular

@@ -75,6 +75,7 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     number[first + sequence] = number[first:].copy()
     step_part = np.append(network.part[order], 0)[bucket]
     step_part[bucket < 0] = part[right[bucket < 0]]
+    kinds = set(runs[:, 2].tolist())
     tape = Tape(
         first=first,
         steps=np.stack([number[left], number[right], pattern, step_part], 1).astype(np.uint32).take(sequence, 0),
@@ -85,6 +86,8 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
         home=np.concatenate([home, homes]).astype(np.uint32),
         given=np.stack([given_factor, variable[given], stride[given]], axis=1),
         columns=network.offsets,
+        rows=True if {MATRIX, ALIKE} & kinds else None,
+        wide=True if WIDE in kinds else None,
     )
     return Schedule(tape, table, part, total, cost)
 

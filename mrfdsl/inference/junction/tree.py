@@ -100,7 +100,7 @@ class JunctionTree:
 
         def run(lanes: slice) -> np.ndarray:
             work, value = self._load(tape, own, np.float64, len(given[lanes]), scaled=False)
-            choose(self._steps(len(value)))(tape, work, given[lanes], MAX, value, np.empty((0, 0)), states[lanes])
+            choose(self._steps(len(value)))(tape, work, given[lanes], MAX, value, None, states[lanes])
             return value
 
         return states.T, np.concatenate(parallel_map(run, chunks)).T
@@ -109,17 +109,20 @@ class JunctionTree:
         """Exact draws `[variable, lanes]`, given one lane of evidence or as many as there are draws."""
         given = self._lanes(evidence)
         tape, _ = self._prepare(lanes, 4 * given.shape[1])
-        for semiring in (SCALED, LOG):
-            states = np.broadcast_to(given, (lanes, given.shape[1])).copy()
-            work, _ = self._load(tape, self._own_tables(tables), np.float64, 0, scaled=semiring == SCALED)
+        states = np.empty((lanes, given.shape[1]), given.dtype)
+
+        def drawn(real: type, semiring: int) -> bool:
+            states[:], (work, _) = given, self._load(tape, self._own_tables(tables), real, 0, semiring == SCALED)
             for chunk in spans(lanes, 1 + _CHUNK_COST // (1 + given.shape[1])):
                 upward, uniform = given[chunk], rng.random(states[chunk].shape)
                 steps = self._steps(len(upward)) + len(uniform) * len(tape.steps) / 4
                 value = np.zeros((len(upward), self._network.parts))
                 if not choose(steps)(tape, work, upward, semiring, value, uniform, states[chunk]):
-                    break
-            else:
-                break
+                    return False
+            return True
+
+        if not drawn(_precision(tables), SCALED):
+            drawn(np.float64, LOG)
         return states.T
 
     def _expect(
@@ -129,7 +132,7 @@ class JunctionTree:
         columns = int(network.offsets[-1]) if marginals else 0
         tape, chunks = self._prepare(len(given), 8 * columns)
         own = self._own_tables(tables)
-        real = np.float32 if tables and all(table.dtype == np.float32 for table in tables) else np.float64
+        real = _precision(tables)
         weights = np.full((len(given), network.parts), float(counts))
         if counts and weight is not None:
             weights[:] = weight.T
@@ -205,10 +208,9 @@ class JunctionTree:
         plan, one = self._schedule, tape.home[tape.first - 1]
         values = _scratch("values", int(plan.cells), real)
         peak, depth = np.empty((2, sum(len(table) for table in tables)))
-        done = start = 0
+        lower, done, start = vectorised("runs").lower if plan.long else _lower, 0, 0
         for table in tables:
-            arguments = np.ascontiguousarray(table, real), values[start:], peak[done:], depth[done:], scaled
-            (vectorised("runs").lower if plan.long else _lower)(*arguments)
+            lower(np.ascontiguousarray(table, real), values[start:], peak[done:], depth[done:], scaled)
             done, start = done + len(table), start + table.size
         values[one] = scaled
         least = np.ones(len(tape.home))
@@ -219,8 +221,12 @@ class JunctionTree:
         return work, np.zeros((lanes, 1)) + shift
 
 
+def _precision(tables: Tables) -> type:
+    return np.float32 if tables and all(table.dtype == np.float32 for table in tables) else np.float64
+
+
 def _scratch(name: str, cells: int, real: type) -> np.ndarray:
-    """An empty array on a cache line, which is this thread's until it asks again. Fresh pages cost a quarter of a pass."""
+    """An empty array on a cache line, this thread's until it asks again. Fresh pages cost a quarter of a pass."""
     size, memory = cells * np.dtype(real).itemsize, getattr(_kept, name, None)
     if memory is None or len(memory) < size:
         memory = np.empty(size + 64, np.uint8)
