@@ -31,9 +31,9 @@ def require_writable(path: Path, inputs: Iterable[Any] = ()) -> None:
         raise OptionError(f"Cannot write {path}: {problem}. Choose another place.")
 
 
-def discard(path: Path) -> None:
-    """Remove a file, and any draft of it that a killed process left."""
-    for file in (path, *path.parent.glob(f".{glob.escape(path.name)}.????????.tmp")):
+def discard_drafts(path: Path) -> None:
+    """Remove what killed processes left of their attempts at `replacing` it."""
+    for file in path.parent.glob(f".{glob.escape(path.name)}.????????.tmp"):
         file.unlink(missing_ok=True)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 from mrfdsl.api import storage
 from mrfdsl.api.assessment import assess
 from mrfdsl.api.family import Family
-from mrfdsl.api.files import require_writable
+from mrfdsl.api.files import discard_drafts, require_writable
 from mrfdsl.api.fit import Fit, Interrupted
 from mrfdsl.api.options import DATA_OPTIONS, chosen_seed, take
 from mrfdsl.api.streaming import stream
@@ -77,6 +77,7 @@ def fit(binding: Binding, data: Any, learner: str | Learner, options: Mapping[st
     inputs = tuple(map(os.path.abspath, filter(is_path, (data, job.validate))))
     if job.checkpoint:
         require_writable(Path(job.checkpoint), [*inputs, binding.program.source.name])
+        discard_drafts(Path(job.checkpoint))
     before, chosen, why = _earlier(job), _learner(learner, own), "it was asked for"
     seed = chosen_seed(before.record["seed"] if before and job.seed is None else job.seed)
     training = _training_data(binding, data, options, job)

@@ -48,8 +48,6 @@ def fit(
     resume: Annotated[bool, typer.Option("--resume", help="Go on from where this same command stopped.")] = False,
 ) -> None:
     """Fit a model to data, save the fit and print a summary."""
-    from mrfdsl.api.files import discard
-
     path = output or Path(model.name).with_suffix(".fit")
     call.require_writable(path, model, data, validate)
     checkpoint = path.with_name(path.name + ".checkpoint") if path.is_file() or not path.exists() else None
@@ -73,7 +71,7 @@ def fit(
         call.remark(f"The earlier {path} is now {path.replace(path.with_name(path.name + '.old'))}.")
     result.save(path)
     if checkpoint:
-        discard(checkpoint)
+        checkpoint.unlink(missing_ok=True)
     if interrupted:
         call.remark(f"Interrupted. The fit so far is in {path}, and the same command with --resume goes on from it.")
         raise typer.Exit(INTERRUPTED)

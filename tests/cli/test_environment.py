@@ -47,12 +47,13 @@ def test_a_fit_that_dies_at_checkpoints_ends_as_an_unbroken_one(text, learner, o
     monkeypatch.setattr(training, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
     monkeypatch.setattr(training, "_CHECKPOINT_SHARE", np.inf)
     monkeypatch.setattr(storage, "save", save_and_die)
+    (tmp_path / ".so.far.0123abcd.tmp").write_text("what an earlier kill left")
     while resumed is None:
         try:
             resumed = model.fit(DATA, learner, seed=5, checkpoint=tmp_path / "so.far", resume=True, **options)
         except SystemExit:
             continue
-    assert len(deaths) > 2
+    assert len(deaths) > 2 and [path.name for path in tmp_path.iterdir()] == ["so.far"]
     assert resumed.theta == pytest.approx(whole.theta, rel=0, abs=0 if options else 1e-5)
 
 
