@@ -73,10 +73,11 @@ def test_nltcs_scores_near_the_exact_fit(shared, learner):
 
 def test_a_large_grid_needs_no_dense_matrix():
     """One dense matrix of this size would take 65 GB."""
-    drawn = mrfdsl.load(GRID).at().sample(4, seed=0, max_memory="1GB")
+    drawn = mrfdsl.load(GRID).at().sample(32, seed=0, max_memory="1GB")
     fit = mrfdsl.load(GRID, level=0, own=0, link=0).fit({"x": drawn["x"]}, max_memory="1GB")
     level, own, link = fit.theta  # the first two are far better known in their ratio than apart
-    assert drawn.exact and (level / own, link) == pytest.approx((2, 1), rel=0.02) and 0.05 < own < 0.2
+    assert drawn.exact and (level / own, link) == pytest.approx((2, 1), rel=0.02)
+    assert fit.theta == pytest.approx([0.2, 0.1, 1], rel=0.1)
     hidden = np.random.default_rng(0).random((300, 300)) < 0.5
     found = fit.marginals({"x": np.where(hidden, np.nan, drawn["x"][0])}, max_memory="1GB")
     mean, sd = np.array([[own["mean"], own["sd"]] for own in found.values()])[hidden.ravel()].T
