@@ -95,9 +95,9 @@ class Structure:
 
     def features(self, state: State, less: State | None = None) -> sparse.csr_array:
         """f(x) of each example, `less` that of another state, as `[part * lanes + lane, parameter]`."""
-        readings = (
-            t.score_matrix(state) - t.score_matrix(less) if less else t.score_matrix(state) for t in self.tabulated
-        )
+        readings = (tables.score_matrix(state) for tables in self.tabulated)
+        if less is not None:
+            readings = (own - t.score_matrix(less) for own, t in zip(readings, self.tabulated, strict=True))
         return self._linear(readings, self.layout.parts * state.lanes)
 
     def jacobian(self, state: State) -> sparse.csr_array:

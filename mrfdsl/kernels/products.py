@@ -50,12 +50,7 @@ def product(
     out = np.empty((columns, rows) if turned else (rows, columns), right.dtype) if add_to is None else add_to
     result = out[::every][:columns].T if turned else out[::every][:rows]
     if isinstance(left, Rows) and left.levels != (0, 1):
-        (low, high), plain = left.levels, product(replace(left, levels=(0, 1)), right, turned)
-        sums, plain = np.full(len(right), low, right.dtype) @ right, plain.T if turned else plain
-        plain *= high - low
-        np.add(plain, sums, out=result if add_to is None else plain)
-        if add_to is not None:
-            result += plain
+        _two_valued(left, right, turned, result, add_to is not None)
         return out
     if isinstance(left, Rows):
         right_turned = not right.flags.c_contiguous
@@ -76,6 +71,18 @@ def product(
 
     parallel_map(multiply, _cuts(columns, left.size * columns))
     return out
+
+
+def _two_valued(left: Rows, right: np.ndarray, turned: bool, result: np.ndarray, add: bool) -> None:
+    """The matrix is `low` everywhere, plus `high − low` times its zeros and ones."""
+    low, high = left.levels
+    found = product(replace(left, levels=(0, 1)), right, turned)
+    found *= high - low
+    untouched = np.full(len(right), low, right.dtype) @ right
+    if add:
+        result += (found.T if turned else found) + untouched
+    else:
+        np.add(found.T if turned else found, untouched, out=result)
 
 
 def transposed(array: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:

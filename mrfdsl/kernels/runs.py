@@ -1,6 +1,7 @@
 """Runs of like contractions, in vectors. Only a tape that is long enough to be compiled has any.
 
-Results are stored in ascending order, a whole vector at a time. What runs over lands on a later result.
+Results lie end to end, and are stored a whole vector at a time. What runs over lands on the start of the next ones.
+That is harmless, since rows go in ascending order and the vectors of a row in descending order.
 """
 
 from functools import partial
@@ -33,8 +34,6 @@ allowed, cells_of, index, normaliser, pattern_at, step_at = map(
 )
 _CACHED = 64  # rows
 
-_borrowing, _allocating = partial(inlined, fast=False), partial(inlined, fast=False, allocates=True)
-
 
 @partial(compiled, fast=False)
 def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarray, scaled: bool) -> None:
@@ -55,13 +54,13 @@ def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarr
             store(out, t * cells + i, weight if scaled else own)
 
 
-@_borrowing
+@inlined
 def _tiles(cells: int) -> range:
-    """Where the vectors of a table begin. The one that runs over goes first, so that what it spoils is made later."""
+    """Where the vectors of a table begin, from the last."""
     return range((cells - 1) // WIDTH * WIDTH, -1, -WIDTH)
 
 
-@_borrowing
+@inlined
 def _add(mass: np.ndarray, at: int, count: int, vector: Any) -> None:
     store(mass, at, load(mass, at) + select(lane_numbers() < count, vector, 0.0))
 
@@ -80,7 +79,7 @@ def _combined(gains: np.ndarray, at: int, step: int, rows: np.ndarray, column: i
     return even + odd
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def _places(tape: Tape, work: Work, start: int) -> np.ndarray:
     """Where the entries `[state, cell]` of a run's matrix lie."""
     _, right, pattern, _ = step_at(tape.steps, start)
@@ -94,7 +93,7 @@ def _places(tape: Tape, work: Work, start: int) -> np.ndarray:
     return places
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def _matrix(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     matrix = padded(values, *places.shape)
     matrix[:] = 0
@@ -104,13 +103,13 @@ def _matrix(values: np.ndarray, places: np.ndarray) -> np.ndarray:
     return matrix
 
 
-@_borrowing
+@inlined
 def _homes(tape: Tape, work: Work, start: int) -> tuple[int, int]:
     """Where a run's results begin, and the cells of each."""
     return index(work.at[tape.first + start]), cells_of(tape, start)
 
 
-@_borrowing
+@inlined
 def multiply_alike(tape: Tape, work: Work, start: int, stop: int) -> None:
     (begin, cells), values = _homes(tape, work, start), work.values
     for i in _tiles(cells):
@@ -119,7 +118,7 @@ def multiply_alike(tape: Tape, work: Work, start: int, stop: int) -> None:
             store(values, begin + row * cells + i, load(values, work.at[left] + i) * load(values, work.at[right] + i))
 
 
-@_borrowing
+@inlined
 def share_alike(tape: Tape, work: Work, weight: np.ndarray, start: int, stop: int) -> None:
     (begin, cells), mass = _homes(tape, work, start), work.mass
     for i in _tiles(cells):
@@ -130,7 +129,7 @@ def share_alike(tape: Tape, work: Work, weight: np.ndarray, start: int, stop: in
             _add(mass, work.at[right] + i, cells - i, share * (weight[part] if right < tape.first else 1.0))
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def multiply_matrix(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, start: int, stop: int) -> bool:
     """Each result is made to sum to one. False if one was not safe to compute."""
     (begin, cells), values, rows = _homes(tape, work, start), work.values, stop - start
@@ -154,7 +153,7 @@ def multiply_matrix(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndar
     return True
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def share_matrix(
     tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, marginals: np.ndarray, start: int, stop: int
 ) -> None:
@@ -191,7 +190,7 @@ def share_matrix(
             mass[places[s, c]] += turned[c, s] * pairs[s, c]
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def maximise_matrix(tape: Tape, work: Work, evidence: np.ndarray, start: int, stop: int) -> None:
     (begin, cells), values = _homes(tape, work, start), work.values
     matrix = _matrix(values, _places(tape, work, start))

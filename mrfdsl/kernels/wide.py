@@ -14,8 +14,6 @@ from mrfdsl.kernels.runs import allowed, index, normaliser, pattern_at, step_at
 from mrfdsl.kernels.simd import WIDTH, lane_numbers, largest, load, maximum, select, splat, store, summed
 from mrfdsl.kernels.tapes import Tape, Work
 
-_borrowing, _allocating = partial(inlined, fast=False), partial(inlined, fast=False, allocates=True)
-
 
 class _Operand(NamedTuple):
     """In block o, cell i of state s lies at `at + across[o] + s * stride + within[i]`."""
@@ -28,7 +26,7 @@ class _Operand(NamedTuple):
     copy: int  # where it is spread to, or 0 if it lies in order
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def _operand(tape: Tape, work: Work, k: int, side: int) -> _Operand:
     count, a_stride, b_stride, entry, inner, outer = pattern_at(tape.patterns, tape.steps[k, 2])
     offsets, copy = tape.offsets[entry : entry + inner + outer, side].copy(), 0
@@ -38,12 +36,12 @@ def _operand(tape: Tape, work: Work, k: int, side: int) -> _Operand:
     return _Operand(at, count, stride, offsets[:inner], offsets[inner:], copy)
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def _sequence(a: _Operand, b: _Operand) -> np.ndarray:
     return np.argsort(a.across if a.copy else b.across, kind="mergesort")
 
 
-@_borrowing
+@inlined
 def _block(values: np.ndarray, operand: _Operand, o: int, last: int) -> tuple[int, int]:
     """Where block o of an operand lies in order, and the step between its states. `last` came before, or is -1."""
     (at, count, stride, within, across, copy), inner = operand, len(operand.within)
@@ -56,14 +54,14 @@ def _block(values: np.ndarray, operand: _Operand, o: int, last: int) -> tuple[in
     return copy, inner
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def _copies(operand: _Operand) -> np.ndarray:
     """`[cell, copy]`: where in a block each of an operand's cells is spread to."""
     order = np.argsort(operand.within[: len(operand.within) if operand.copy else 1], kind="mergesort").astype(np.uint32)
     return order.reshape(-1, np.count_nonzero(operand.within[order] == 0))
 
 
-@_borrowing
+@inlined
 def _fold(mass: np.ndarray, operand: _Operand, copies: np.ndarray, o: int, following: int) -> None:
     """Move the mass of a copy back, unless the `following` block, which may be -1, goes on with it."""
     (at, count, stride, within, across, copy), inner = operand, len(operand.within)
@@ -78,7 +76,7 @@ def _fold(mass: np.ndarray, operand: _Operand, copies: np.ndarray, o: int, follo
         mass[copy : copy + count * inner] = 0
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def multiply(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, k: int) -> bool:
     """The result is made to sum to one. False if it was not safe to compute."""
     (left, right, _, _), values = step_at(tape.steps, k), work.values
@@ -104,7 +102,7 @@ def multiply(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, k:
     return True
 
 
-@_allocating
+@partial(inlined, allocates=True)
 def share(tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, marginals: np.ndarray, k: int) -> None:
     """Each term takes the share mass(C) × A × B / C, and adds it to its cells of A and B."""
     (left, right, _, part), values, mass, v = step_at(tape.steps, k), work.values, work.mass, tape.summed[k]

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from mrfdsl.family.maps import Product
 from mrfdsl.family.state import State
 from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.keys import Key
@@ -20,12 +21,12 @@ from mrfdsl.kernels.entries import gram
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.learners.geometry import Centred, Geometry
 from mrfdsl.learners.problem import Problem
-from mrfdsl.resources import parallel_map
+from mrfdsl.resources import ONE_BLAS_THREAD, parallel_map
 
-Draw = Callable[[Potentials, Batch, Key], State]
+Draw = Callable[[Potentials, Batch, Key], State | None]
 
 _MOST_ROWS, _PARAMETERS_PER_ROW = 2000, 4
-_FEWEST_EXAMPLES = 200
+_FEWEST_EXAMPLES, _MOST_ENTRIES = 200, 2_000_000
 _COUNTED = 4  # a feature whose entries are larger than this is taken to be in large units
 _NOISE = 0.4  # of a row's mean square: a smaller curvature may be chance, and is left as it is
 
@@ -57,6 +58,7 @@ class Deflated:
         """T Tᵀ is the inverse of DᵀD + ridge + floor / scale². None if the draws tell nothing."""
         from scipy.linalg import cholesky
 
+        ONE_BLAS_THREAD.hold()
         rows = differences.astype(scale.dtype)
         rows.data *= scale[rows.indices]
         if not 0 < (floor := _NOISE * float(rows.data @ rows.data) / rows.shape[0]) < np.inf:
@@ -88,7 +90,10 @@ def _differences(problem: Problem, theta: np.ndarray, draw: Draw) -> sparse.csr_
 
     def of_batch(number: int) -> sparse.csr_array:
         batch = problem.batches[number]
-        return batch.structure.features(draw(batch.structure.at(theta), batch, key / number), less=batch.state)
+        drawn = draw(batch.structure.at(theta), batch, key / number)
+        if drawn is None:
+            return sparse.csr_array((batch.weight.size, problem.size))
+        return _thinned(batch, drawn, _MOST_ENTRIES / len(problem.batches), key / number / "kept")
 
     each = sparse.vstack(parallel_map(of_batch, range(len(problem.batches))), "csr")
     differing, rng = np.flatnonzero(np.diff(each.indptr) * problem.weights), key.generator()
@@ -97,3 +102,12 @@ def _differences(problem: Problem, theta: np.ndarray, draw: Draw) -> sparse.csr_
     return (
         sparse.csr_array((gains, (rng.permutation(len(differing)) % count, differing)), (count, each.shape[0])) @ each
     )
+
+
+def _thinned(batch: Batch, drawn: State, most: float, key: Key) -> sparse.csr_array:
+    """The differences of so many examples at random that they have about `most` entries, scaled to stand for all."""
+    structure, codes = batch.structure, batch.state.codes
+    reads = sum(b.map.inputs.nnz if isinstance(b.map, Product) else len(b.scopes) for b in structure.blocks)
+    share = most / max(2 * reads * batch.lanes * np.mean(drawn.codes != codes), most)
+    kept = (key.generator().random(batch.weight.shape) < share)[structure.layout.part]
+    return structure.features(State(np.where(kept, drawn.codes, codes), drawn.reals), less=batch.state) / share**0.5

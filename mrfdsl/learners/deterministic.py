@@ -48,9 +48,9 @@ class Deterministic(ABC):
         """
         return None
 
-    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State:
+    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State | None:
         """A draw of the states that the loss weighs against the examples. It shows where the loss is stiff."""
-        return batch.state
+        return None
 
     def roughly(self, tol: float) -> Deterministic:
         """The same learner, stopping at `tol` if not sooner."""

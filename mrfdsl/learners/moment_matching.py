@@ -69,10 +69,10 @@ class MomentMatching(Deterministic):
         pairs = [(log_z(self.engine, b.freed()), log_z(self.positive, b)) for b in problem.batches]
         return lambda theta: np.concatenate([(free(theta) - known(theta)).ravel() for free, known in pairs])
 
-    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State:
+    def rival(self, potentials: Potentials, batch: Batch, key: Key) -> State | None:
         free = batch.freed()
         exact = _exact(free, QUERY_BUDGET) if self.engine == "exact" else None
-        return exact.sample(potentials, free.state, batch.lanes, key) if exact else batch.state
+        return exact.sample(potentials, free.state, batch.lanes, key) if exact else None
 
     @centred
     def steps(self, problem: Problem, start: Step) -> Iterator[Step]:

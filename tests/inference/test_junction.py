@@ -18,7 +18,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture(params=[np.inf, 0], ids=["interpreted", "compiled"])
 def either_way(request, monkeypatch):
     monkeypatch.setattr(jit, "_INTERPRETED_STEPS", request.param)
-    monkeypatch.setattr(schedule, "_LONG", request.param)
+    monkeypatch.setattr(schedule, "LONG", request.param)
     monkeypatch.setattr(schedule, "_LEAST_WIDE", 4)
 
 
@@ -79,8 +79,7 @@ def test_chains_side_by_side(spread, dtype, tolerance, either_way):
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-9), (np.float32, 1e-4)])
 @pytest.mark.parametrize(("labels", "longest"), [(9, 4), (32, 3), (33, 3), (70, 2)])
 def test_runs_of_tables_narrower_and_wider_than_a_vector(labels, longest, dtype, tolerance, monkeypatch):
-    monkeypatch.setattr(jit, "_INTERPRETED_STEPS", 0)
-    monkeypatch.setattr(schedule, "_LONG", 0)
+    monkeypatch.setattr(schedule, "LONG", 0)
     rng = np.random.default_rng(labels)
     network, tables = chains(rng, np.repeat([longest, 2], [6, 80]), labels)
     tables = [table.astype(dtype) for table in tables]

@@ -65,3 +65,13 @@ def test_an_input_in_large_units_does_not_stall_the_fit(sentences):
     fit = model.fit([{**sentence, "u": 1000 * sentence["u"]} for sentence in sentences], errors=False)
     assert fit.converged
     assert fit.objective == pytest.approx(model.fit(sentences, errors=False).objective, abs=1e-4)
+
+
+def test_dense_inputs_are_thinned_to_the_limit(sentences, monkeypatch):
+    sizes, of = [], deflation.Deflated.of
+    monkeypatch.setattr(deflation.Deflated, "of", lambda rows, *rest: sizes.append(rows.nnz) or of(rows, *rest))
+    model = mrfdsl.parse(TAGGER)
+    whole = model.fit(sentences, errors=False)
+    monkeypatch.setattr(deflation, "_MOST_ENTRIES", 500)
+    assert model.fit(sentences, errors=False).objective == pytest.approx(whole.objective, abs=1e-6)
+    assert sizes[1] < sizes[0] / 2

@@ -5,10 +5,11 @@ import numpy as np
 from mrfdsl.family.network import Network
 from mrfdsl.inference.incidence import Graph, edges_of
 from mrfdsl.kernels.elimination import eliminate, peel
+from mrfdsl.kernels.tapes import LONG
 
 _PROBE = 5_000  # vertices in the patch that is tried before a larger graph
-_CELLS_PER_EDGE = 600  # a trial order takes as long as this many cells of inference, for each edge
-_BLIND_EFFORT, _MOST_EFFORT = 4e8, 2e9  # in cells: while no order is within the budget, and once one is
+_CELLS_PER_EDGE = 300  # a trial order takes as long as this many cells of inference, for each edge
+_BLIND_EFFORT, _MOST_EFFORT = 2e8, 1e9  # in cells: while no order is within the budget, and once one is
 _MOST_TRIALS = 2_000
 
 
@@ -43,7 +44,8 @@ def _search(graph: Graph, levels: np.ndarray, budget: float, trials: int) -> np.
     rng = np.random.default_rng(0)
     best, least = None, budget
     for trial in range(trials):
-        effort = _BLIND_EFFORT if best is None else min(least, _MOST_EFFORT)
+        # The cells of a long tape go twice as fast.
+        effort = _BLIND_EFFORT if best is None else min((least + min(least, LONG)) / 2, _MOST_EFFORT)
         if trial * graph.size * _CELLS_PER_EDGE > effort and (best is not None or trial > 1):
             break
         if trial == 0:

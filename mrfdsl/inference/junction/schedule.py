@@ -7,14 +7,13 @@ import numpy as np
 from mrfdsl.family.network import Network
 from mrfdsl.inference.incidence import flatten
 from mrfdsl.kernels.buckets import ALIGNED, contractions, offsets
-from mrfdsl.kernels.tapes import ALIKE, MATRIX, MIXED, SLACK, WIDE, Tape
+from mrfdsl.kernels.tapes import ALIKE, LONG, MATRIX, MIXED, SLACK, WIDE, Tape
 
 _MOST_CELLS = 4e9  # the tape's addresses have 32 bits
 _LINE = 16  # cells
 _STEP_COST = 8  # what starting a contraction costs, in cells
 _LEAST_ROWS, _MOST_ROWS = 4, 256  # in one run
 _LEAST_MATRIX, _LEAST_ALIKE, _LEAST_WIDE = 16, 8, 1024  # cells
-_LONG = 500_000  # the cost from which a tape is always compiled, and so can have runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,7 @@ class Schedule:
 
     @property
     def long(self) -> bool:
-        return self.cost >= _LONG
+        return self.cost >= LONG
 
 
 def schedule(network: Network, order: np.ndarray) -> Schedule:
@@ -64,8 +63,8 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     patterns, cell_offsets = offsets(np.sqrt(pattern_cells).sum())(rows, row_start)
     alike = (patterns[:, ALIGNED] == 1) & (pattern_cells >= _LEAST_ALIKE)
     shared = np.where(suits[pattern] & (summed >= 0), matrix[right], -1)
-    kind = np.where(shared >= 0, MATRIX, ALIKE * (alike[pattern] & (summed < 0))) * (cost >= _LONG)
-    wide = (cells >= _LEAST_WIDE) & (cost >= _LONG)
+    kind = np.where(shared >= 0, MATRIX, ALIKE * (alike[pattern] & (summed < 0))) * (cost >= LONG)
+    wide = (cells >= _LEAST_WIDE) & (cost >= LONG)
     sequence, runs = _runs(depth, kind, (shared + 1) * len(patterns) + pattern, wide)
     states, inner = patterns[pattern[wide]][:, [0, 4]].astype(float).T
     homes = _homes(int(home[-1]) + 1, cells[sequence], runs[runs[:, 2] == WIDE, 0])

@@ -182,7 +182,7 @@ class JunctionTree:
         return tape, chunks
 
     def _steps(self, lanes: int) -> float:
-        return lanes * self.cost / _INTERPRETED_CELLS
+        return inf if self._schedule.long else lanes * self.cost / _INTERPRETED_CELLS
 
     def _own_tables(self, tables: Tables) -> list[np.ndarray]:
         """A table array `[count, cell]` for each of the plan's groups."""
