@@ -60,6 +60,11 @@ def load(data: Any, request: Request) -> Table | Examples:
         raise OptionError("--focus and --reweight are for alignment files.")
     records = _records(data, request, source)
     if isinstance(records, Table) and request.schema.open_sets:
+        if request.explicit.group is not None or request.explicit.index is not None:
+            raise OptionError(
+                "--group and --index are for a model with a `rows` set, and this one's sets take their sizes from "
+                "arrays. Give a Parquet file with a row of nested lists for each example, or a list of arrays."
+            )
         records = _examples([{str(name): array for name, array in records.raw().items()}], source)
     if not len(records):
         raise DataError(f"There are no rows in {source}.")

@@ -55,6 +55,8 @@ def _split(text: str, source: str, tabs: bool) -> _Lines:
     else:
         parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
     fields, starts = replace(arrow_cells(parts.flatten()), verbatim=True), np.from_dlpack(parts.offsets).astype(int)
+    del parts
+    pa.default_memory_pool().release_unused()  # or Arrow keeps several times the file for the rest of the fit
     values, sizes = fields.values or [], np.diff(starts)
     blank = (sizes == 1) & (fields.array[starts[:-1]] == (values.index("") if "" in values else -1))
     if blank.all():

@@ -193,6 +193,8 @@ def test_images_of_different_sizes_come_from_a_parquet_file(tmp_path):
     parquet.write_table(pyarrow.Table.from_pylist(images), path := tmp_path / "images.parquet")
     fit = model.fit(path)
     assert fit.objective == pytest.approx(model.fit(images).objective)
+    with pytest.raises(mrfdsl.OptionError, match="a `rows` set"):
+        model.fit(pyarrow.table({"image": [1, 1], "y": [1, -1], "u": [0.5, 2.0]}), group="image")
     assert {name: column.tolist() for name, column in fit.predict(path, "y").items()} == {
         "example": [1, 1, 2, 2, 2],
         "index1": [0, 0, 0, 1, 2],
