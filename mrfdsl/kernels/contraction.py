@@ -72,14 +72,13 @@ def choose(
     cell = np.zeros(len(tape.home), np.int64)
     values, offsets = work.values, tape.offsets
     for lane in range(len(states)):
-        if lane >= len(evidence):
-            pass
-        elif uniform is None:
-            _log_pass(tape, work, evidence[lane], value[lane], MAX, tape.rows)
-        elif semiring == LOG:
-            _log_pass(tape, work, evidence[lane], value[lane], LOG, None)
-        elif not _scaled_pass(tape, work, evidence[lane], value[lane], tape.rows, tape.wide):
-            return False
+        if lane < len(evidence):
+            if uniform is None:  # as for MAX, but known when compiling, which then leaves out the passes below
+                _log_pass(tape, work, evidence[lane], value[lane], MAX, tape.rows)
+            elif semiring == LOG:
+                _log_pass(tape, work, evidence[lane], value[lane], LOG, None)
+            elif not _scaled_pass(tape, work, evidence[lane], value[lane], tape.rows, tape.wide):
+                return False
         for k in range(len(tape.steps) - 1, -1, -1):
             left, right, pattern, _ = step_at(tape.steps, k)
             count, a_stride, b_stride, entry, inner, _ = pattern_at(tape.patterns, pattern)

@@ -106,7 +106,7 @@ def eliminate(
     gone, order = np.zeros(vertices, np.bool_), np.empty(vertices, np.int32)
     next_to = np.full(vertices, -1, np.int64)
     changed = list(range(vertices))
-    queue = [(0.0, 0)] * 0
+    queue = [(0.0, 0)] * 0  # empty, in a way that tells Numba its type
     cost = 0.0
     for step in range(vertices):
         while changed:

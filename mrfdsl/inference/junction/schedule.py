@@ -63,8 +63,9 @@ def schedule(network: Network, order: np.ndarray) -> Schedule:
     patterns, cell_offsets = offsets(np.sqrt(pattern_cells).sum())(rows, row_start)
     alike = (patterns[:, ALIGNED] == 1) & (pattern_cells >= _LEAST_ALIKE)
     shared = np.where(suits[pattern] & (summed >= 0), matrix[right], -1)
-    kind = np.where(shared >= 0, MATRIX, ALIKE * (alike[pattern] & (summed < 0))) * (cost >= LONG)
-    wide = (cells >= _LEAST_WIDE) & (cost >= LONG)
+    long = cost >= LONG
+    kind = np.select([long & (shared >= 0), long & alike[pattern] & (summed < 0)], [MATRIX, ALIKE], MIXED)
+    wide = long & (cells >= _LEAST_WIDE)
     sequence, runs = _runs(depth, kind, (shared + 1) * len(patterns) + pattern, wide)
     states, inner = patterns[pattern[wide]][:, [0, 4]].astype(float).T
     homes = _homes(int(home[-1]) + 1, cells[sequence], runs[runs[:, 2] == WIDE, 0])

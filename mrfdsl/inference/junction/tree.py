@@ -212,10 +212,11 @@ class JunctionTree:
         for table in tables:
             lower(np.ascontiguousarray(table, real), values[start:], peak[done:], depth[done:], scaled)
             done, start = done + len(table), start + table.size
-        values[one] = scaled
+        values[one] = 1 if scaled else 0
         least = np.ones(len(tape.home))
-        with np.errstate(under="ignore"):
-            least[: len(plan.table)] = np.exp(depth)[plan.table]
+        if scaled:
+            with np.errstate(under="ignore"):
+                least[: len(plan.table)] = np.exp(depth)[plan.table]
         work = Work(values, values[:0], tape.home.copy(), least, np.empty(len(tape.steps), real), _FLOOR[real])
         shift = np.bincount(plan.part, peak[plan.table], self._network.parts)
         return work, np.zeros((lanes, 1)) + shift
