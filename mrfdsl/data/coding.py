@@ -68,12 +68,16 @@ class Coder:
             return MISSING
         return self._loose.get(fold(value if isinstance(value, bool) else label), UNSEEN) if self._loose else UNSEEN
 
-    def codes(self, cells: Cells) -> np.ndarray:
+    def codes(self, cells: Cells, borrow: bool = False) -> np.ndarray:
+        """With `borrow`, cells that are their own codes are not copied."""
         values, positions = cells.distinct()
         narrowest = np.min_scalar_type(-max(len(self.domain), 1))
         exact = self._exact
         codes = np.array([exact[v] if v in exact else self.code(v, cells.verbatim) for v in values], narrowest)
-        return positions.astype(narrowest) if np.array_equal(codes, range(len(codes))) else codes[positions]
+        if not np.array_equal(codes, range(len(codes))):
+            return codes[positions]
+        alike = positions.itemsize == codes.itemsize
+        return positions.view(narrowest) if borrow and alike else positions.astype(narrowest)
 
 
 def numbers(cells: Cells, missing: Missing) -> np.ndarray:

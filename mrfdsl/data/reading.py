@@ -187,7 +187,8 @@ def _matrix(block: Block, vocabulary: Vocabulary, request: Request) -> Any:
     else:
         coders = [Coder(d, block.slot.domain != "levels", request.missing) for d in _domains(block, vocabulary)]
         if len(coders) == 1:
-            parts = [coders[0].codes(piece) for piece in pieces]
+            # A fit may keep its inputs, which the caller's later edits must not reach.
+            parts = [coders[0].codes(piece, borrow=block.slot.role == "var") for piece in pieces]
         else:
             parts = [coder.codes(cells) for coder, cells in zip(coders, _by_element(block), strict=True)]
     if len(parts) > 1:  # copying whole columns and transposing once is faster than writing with a stride

@@ -144,10 +144,11 @@ class Side:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
         if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
-        active, (level, numbers) = vectorised("rows").active, self._listed
-        lists = state.of_codes(self, lambda: active(state.codes[self.variables], self.offsets, level))
-        first, picked = lists[2:] if by_lane else lists[:2]
-        return Rows(first, picked, levels=numbers)
+        active, (level, numbers) = vectorised("listing").active, self._listed
+        return state.of_codes(
+            (self, by_lane),
+            lambda: Rows(*active(state.codes[self.variables], self.offsets, level, by_lane), levels=numbers),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.family.cache import Cache
+from mrfdsl.kernels.products import transposed
 
 FREE = -1
 
@@ -121,6 +122,11 @@ class State:
     @cached_property
     def complete(self) -> bool:
         return bool(self.codes.min(initial=0) >= 0 and not np.isnan(self.reals).any())
+
+    def by_lane(self, variables: slice, made: np.ndarray | None = None) -> np.ndarray:
+        """`codes[variables].T` in C order, which is kept. Whoever has it already passes it as `made`."""
+        key = variables.start, variables.stop
+        return self.of_codes(key, lambda: transposed(self.codes[variables]) if made is None else made)
 
     def take(self, lanes: np.ndarray | slice) -> State:
         def pick(array: np.ndarray) -> np.ndarray:

@@ -16,9 +16,11 @@ from mrfdsl.family.curves import Curve, argument
 from mrfdsl.family.maps import Product, Sparse
 from mrfdsl.family.network import Factors
 from mrfdsl.family.state import Layout, State
+from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.tables import contract
 
 _WHOLE = -1  # the place that stands for reading all of a clique's members
+_LANES, _VECTORISED = 8, 20_000  # lanes, and operations in all, from which vectors pay
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,8 +90,16 @@ class Tables:
 
     def score_transpose(self, state: State, weight: np.ndarray) -> np.ndarray:
         sums = np.zeros(self.map.shape, weight.dtype)
-        self._run(sums, state, self._whole, weight, transpose=True)
+        if self._are_biases and state.lanes >= _LANES and self.work * state.lanes >= _VECTORISED:
+            arrays = self.map.used, self.scopes, self.which, state.codes, _soft(state, weight.dtype)
+            vectorised("singles").count(sums, *arrays, self.layout.offsets, weight)
+        else:
+            self._run(sums, state, self._whole, weight, transpose=True)
         return sums
+
+    @cached_property
+    def _are_biases(self) -> bool:
+        return len(self.shape) == 1 == self.layout.parts and not self.gain and self.map.used.sum() <= 2
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         """Add to the field `out`, at least in the rows of the `wanted` variables."""
@@ -168,7 +178,6 @@ class Tables:
         return np.empty((0, 0), dtype)
 
     def _run(self, tables: np.ndarray, state: State, reading: _Reading, out: np.ndarray, transpose: bool) -> None:
-        soft = np.empty((0, 0), out.dtype) if state.soft is None else state.soft.astype(out.dtype, copy=False)
         contract(self.work * state.lanes)(
             tables,
             self._shape,
@@ -177,7 +186,7 @@ class Tables:
             self.which,
             reading.place,
             state.codes,
-            soft,
+            _soft(state, out.dtype),
             self.layout.offsets,
             self._gains(state, reading, out.dtype),
             reading.rows,
@@ -200,3 +209,7 @@ class Tables:
         levels, stride = (1, 0) if reading.place == _WHOLE else (self.shape[reading.place], strides[reading.place])
         for level in range(levels):
             yield reading.rows[:, None] + level, cell + level * stride, gains
+
+
+def _soft(state: State, dtype: np.dtype) -> np.ndarray:
+    return np.empty((0, 0), dtype) if state.soft is None else state.soft.astype(dtype, copy=False)

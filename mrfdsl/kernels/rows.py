@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import SQUARE, WIDTH, bits, first_bit, load, padded, peek, put, splat, store, transpose
+from mrfdsl.kernels.simd import SQUARE, WIDTH, load, padded, peek, put, splat, store, transpose
 
 _STRIP = 16  # result rows that are turned together
 _PANEL = 1 << 13  # numbers
@@ -16,8 +16,8 @@ def _turn(
     source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int, add: bool
 ) -> None:
     """Copy or `add` a block of `rows` by `columns` from `source` to `target`, transposed."""
-    for r in range(0, rows, SQUARE):
-        for c in range(0, columns, SQUARE):
+    for c in range(0, columns, SQUARE):
+        for r in range(0, rows, SQUARE):
             if r + SQUARE <= rows and c + SQUARE <= columns:
                 transpose(source, start + r * step + c, step, target, place + c * stride + r, stride, add)
             else:
@@ -109,42 +109,6 @@ def sum_rows(
                 at, tile = r * stride + column, start + (column - left) * reach
                 total = _sum(first, picked, gains, r, held, tile, pitch, peek(target, at) if add else zero)
                 put(target, at, min(WIDTH, right - column), total)
-
-
-@compiled
-def active(codes: np.ndarray, offsets: np.ndarray, only: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """The ones of the indicator matrix `[column, lane]` of `codes`: `first` and `picked` by column, and then by lane.
-
-    Variable v has the columns from `offsets[v]`: one for each level, or just one for the level `only`.
-    """
-    variables, lanes = codes.shape
-    picked, turned = np.empty(variables * lanes, np.int32), np.empty(variables * lanes, np.int32)
-    by_column, by_lane = np.zeros(offsets[-1] + 1, np.int32), np.zeros(lanes + 1, np.int32)
-    ends, count, one = (np.arange(lanes) * variables).astype(np.uint64), np.uint64(0), np.uint64(1)
-    for v in range(variables):
-        for column in range(offsets[v], offsets[v + 1]):
-            level = column - offsets[v] if only < 0 else only
-            for lane in range(0, lanes, 2 * WIDTH):
-                found = _ones(codes, v, lane, level) | _ones(codes, v, lane + WIDTH, level) << WIDTH
-                while found:
-                    own = np.uint64(lane + first_bit(found))
-                    picked[count], turned[ends[own]] = own, column
-                    count, ends[own], found = count + one, ends[own] + one, found & found - 1
-            by_column[column + 1] = count
-    columns = np.empty(count, np.int32)
-    for lane in range(lanes):
-        own_columns = turned[lane * variables : ends[lane]]
-        for k in range(len(own_columns)):
-            columns[np.uint64(by_lane[lane] + k)] = own_columns[k]
-        by_lane[lane + 1] = by_lane[lane] + len(own_columns)
-    return by_column, picked[:count], by_lane, columns
-
-
-@inlined
-def _ones(codes: Any, v: int, lane: int, level: int) -> Any:
-    """A bit for each of the lanes from `lane` on in which variable v is at `level`."""
-    left = min(WIDTH, codes.shape[1] - lane)
-    return bits(peek(codes, v * codes.shape[1] + lane) == level) & ((1 << left) - 1) if left > 0 else 0
 
 
 @compiled

@@ -303,9 +303,9 @@ def bits(_: Any, truths: Any) -> Any:
 
 
 @intrinsic
-def first_bit(_: Any, word: Any) -> Any:
-    """The place of the lowest bit that is set."""
-    return word(word), lambda context, builder, _, values: builder.cttz(values[0], cgutils.true_bit)
+def ones(_: Any, word: Any) -> Any:
+    """How many bits are set."""
+    return types.int64(types.int64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
 @inlined

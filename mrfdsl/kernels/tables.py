@@ -4,10 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mrfdsl.kernels.jit import allocating, kernel
+from mrfdsl.kernels.jit import kernel
 
 _FEW, _LONG = 6, 64  # lanes
-_CACHED = 4096  # numbers
 
 
 @kernel
@@ -47,8 +46,8 @@ def contract(
     states = np.flatnonzero(needed)
     # With few states to tell apart, masking for each of them vectorises, which indexing does not.
     masking = alone or (lanes >= _LONG and len(states) * places <= 8)
-    if transpose and places == 1 and place < 0 and not scaled and len(out) == 1 and len(states) <= 2 and lanes:
-        _count(tables, states, scopes, which, codes, soft, offsets, out[0])
+    if alone and not scaled and not transpose:
+        _add_biases(tables, used, which, rows, out)
         return
     for c in range(len(scopes)):
         table, row, lowest = np.uint64(which[c]), rows[c], np.int32(0)
@@ -92,6 +91,15 @@ def contract(
                     _spread(tables, table, entry, share, out, np.uint64(row + level), transpose)
 
 
+def _add_biases(tables: Any, used: Any, which: Any, rows: Any, out: Any) -> None:
+    """With no other member to read, all the lanes get the same."""
+    for cell in range(len(used)):
+        for c in range(len(which) if used[cell] else 0):
+            row, entry = np.uint64(rows[c] + cell), tables[np.uint64(which[c]), cell]
+            for lane in range(out.shape[1]):
+                out[row, lane] += entry
+
+
 def _index(
     tables: Any, table: Any, cell_of: Any, shift: Any, gains: Any, c: int, out: Any, row: Any, transpose: bool
 ) -> None:
@@ -104,26 +112,6 @@ def _index(
             out[row, lane] += tables[table, cell]
         elif gains[c, lane] != 0:
             out[row, lane] += gains[c, lane] * tables[table, cell]
-
-
-@allocating
-def _count(tables: Any, states: Any, scopes: Any, which: Any, codes: Any, soft: Any, offsets: Any, weight: Any) -> None:
-    """Add the weight of some states of single variables, as a product of their indicators with the lanes' weights."""
-    chances = np.zeros((_CACHED // len(weight) + 2, len(weight)), weight.dtype)
-    for first in range(0, len(scopes), len(chances)):
-        count = min(len(chances), len(scopes) - first)
-        for state in states:
-            for k in range(count):
-                v, level, lowest = np.uint64(scopes[first + k, 0]), np.int32(state), np.int32(0)
-                for lane in range(len(weight)):
-                    chances[k, lane] = codes[v, lane] == level
-                    lowest |= codes[v, lane]
-                column = np.uint64(offsets[v] + state)
-                for lane in range(len(weight) if lowest < 0 and len(soft) else 0):
-                    chances[k, lane] += soft[column, lane] * (codes[v, lane] < 0)
-            sums = np.dot(chances[: max(count, 2)], weight)  # NumPy and Numba round a single row differently
-            for k in range(count):
-                tables[np.uint64(which[first + k]), state] += sums[k]
 
 
 def _weigh(share: Any, codes: Any, v: Any, state: Any, soft: Any, column: Any, hard: Any) -> None:

@@ -53,7 +53,7 @@ def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batc
         batch, draws = Batch(batch.structure, pool, np.ones((1, pool.lanes))), pool.lanes
     state = batch.state
     seen = covering(state.unknown_shares < 1)
-    codes, reals = state.derived("by lane", lambda: (transposed(state.codes[seen]), transposed(state.reals)))
+    codes, reals = state.by_lane(seen), state.derived("by lane", lambda: transposed(state.reals))
     for run in np.array_split(rng.permutation(_evenly(batch.weight[0], draws, rng)), -(-draws // size)):
         taken = batch.structure.layout.blank(len(run))
         transposed(codes.take(run, 0), taken.codes[seen])
