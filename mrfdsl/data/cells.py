@@ -122,11 +122,7 @@ class Sparse:
         """The same entries with these columns. Entries of any other column are left out."""
         if list(labels) == self.labels:
             return self
-        position = dict(zip(labels, range(len(labels)), strict=True))
-        columns = np.array([position.get(label, -1) for label in self.labels or ()], int)[self.matrix.indices]
-        kept = columns >= 0
-        starts = np.concatenate([[0], np.cumsum(kept)])[self.matrix.indptr]
-        return sparse_rows(starts, columns[kept], self.matrix.data[kept], labels)
+        return sparse_rows(self.matrix.indptr, self.matrix.indices, self.matrix.data, self.labels or (), labels)
 
     def dense(self) -> Cells:
         size = math.prod(self.shape) * self.matrix.dtype.itemsize
@@ -134,10 +130,17 @@ class Sparse:
         return Cells(self.matrix.toarray())
 
 
-def sparse_rows(starts: Any, columns: Any, values: Any, labels: Sequence[Label]) -> Sparse:
-    """Row r has the entries from `starts[r]` to `starts[r + 1]`. Repeats add up."""
+def sparse_rows(
+    starts: Any, columns: Any, values: Any, labels: Sequence[Label], over: Sequence[Label] | None = None
+) -> Sparse:
+    """Row r has the entries from `starts[r]` to `starts[r + 1]`. Repeats add up. For `over`, see `Sparse.over`."""
     from scipy.sparse import csr_array
 
+    if over is not None and over != labels:
+        position = dict(zip(over, range(len(over)), strict=True))
+        columns = np.array([position.get(label, -1) for label in labels], np.int32)[columns]
+        kept = columns >= 0
+        starts, columns, values, labels = np.append(0, kept.cumsum())[starts], columns[kept], values[kept], over
     index = np.int32 if len(values) < 2**31 else np.int64
     parts = (np.array(values, float), np.array(columns, index), np.array(starts, index))
     matrix = csr_array(parts, shape=(len(starts) - 1, len(labels)))

@@ -103,11 +103,8 @@ def _attribute_table(lines: _Lines, form: str, request: Request) -> Table:
     columns, weights = names.array[fields.array], values[fields.array]
     known = _attribute_labels(names.values or ())
     groups = _query_groups(known, columns, weights, starts, lines.places) if form == "svmlight" else lines.groups()
-    attributes = sparse_rows(starts, columns, weights, known)
-    if form == "svmlight":
-        attributes = attributes.over(sorted(name for name in known if isinstance(name, int)))
-    elif "" in known:
-        attributes = attributes.over([name for name in attributes.labels or () if name != ""])
+    kept = sorted(n for n in known if isinstance(n, int)) if form == "svmlight" else [n for n in known if n != ""]
+    attributes = sparse_rows(starts, columns, weights, known, kept)
     labels = replace(labels, values=[label or None for label in labels.values or ()])
     names_read = (request.variables[0] if len(request.variables) == 1 else "label", _attribute_slot(request))
     return _with_sequence_weights(table_of(names_read, [labels, attributes], lines.places, groups=groups), labels)

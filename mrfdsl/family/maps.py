@@ -154,12 +154,12 @@ class Product:
 
     def after(self, readings: sparse.csr_array, size: int) -> sparse.csr_array:
         """Reading a cell of a table is reading that cell of each of the rows that add up to it."""
-        found, width = readings.tocoo(), self.shape[1]
-        table, cell = np.divmod(found.coords[1], width)
-        picked = self.inputs[table].tocoo()
-        entry, row = picked.coords
-        cells = found.coords[0][entry], row.astype(np.int64) * width + cell[entry]
-        of_rows = sparse.csr_array((found.data[entry] * picked.data, cells), (found.shape[0], prod(self.rows.shape)))
+        table, cell = np.divmod(readings.indices, self.shape[1])
+        picked = self.inputs[table]
+        counts = np.diff(picked.indptr)
+        cells = picked.indices.astype(np.int64) * self.shape[1] + cell.repeat(counts)
+        entries = readings.data.repeat(counts) * picked.data, cells, picked.indptr[readings.indptr]
+        of_rows = sparse.csr_array(entries, (readings.shape[0], prod(self.rows.shape)))
         return self.rows.after(of_rows, size) + self.rest.after(readings, size)
 
 

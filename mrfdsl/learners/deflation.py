@@ -1,4 +1,4 @@
-"""Coordinates that flatten the stiffest directions of a conditional model, as found from one draw of each example.
+"""A guess at the inverse Hessian of a large conditional model, from one draw of each example.
 
 A row of D is f(draw) − f(example), so DᵀD stands for the Hessian. Once a fit is roughly right, few variables
 differ and D is very sparse. Its rows span only directions that the data can see. Scaling each parameter by
@@ -8,7 +8,7 @@ itself does not keep to those, and so stretches the flat valleys between feature
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -32,7 +32,7 @@ _NOISE = 0.4  # of a row's mean square: a smaller curvature may be chance, and i
 
 
 def deflated(problem: Problem, first: Geometry, theta: np.ndarray, draw: Draw) -> Deflated | None:
-    """For a model that was too large to whiten at `first`, with many complete examples that are made of tables."""
+    """In the coordinates `first`, for a model too large to whiten whose many complete examples are made of tables."""
     if not isinstance(first, Centred) or first.scale is None or not problem.conditional or not problem.complete:
         return None
     if problem.has_reals or problem.streamed or any(batch.structure.has_pairs for batch in problem.batches):
@@ -42,46 +42,41 @@ def deflated(problem: Problem, first: Geometry, theta: np.ndarray, draw: Draw) -
     rows, ridge = _differences(problem, theta, draw), problem.penalty.curvature(problem.size, theta.dtype.type)
     totals, counts = (np.bincount(rows.indices, values, problem.size) for values in (np.abs(rows.data), None))
     units = np.maximum(totals / np.maximum(counts, 1) / _COUNTED, 1).astype(theta.dtype)
-    return Deflated.of(rows, np.sqrt(first.scale) / units, ridge)
+    found = Deflated.of(rows, np.sqrt(first.scale) / units, ridge)
+    return found and replace(found, scale=found.scale / first.scale)
 
 
 @dataclass(frozen=True, eq=False)
 class Deflated:
-    """T = scale × (I − Rᵀ L⁻ᵀ (L + I)⁻¹ R) with L Lᵀ = I + R Rᵀ, so that T Tᵀ = scale × (I + RᵀR)⁻¹ × scale."""
+    """Multiplies by scale × (I + RᵀR)⁻¹ × scale, where that inverse is I − Rᵀ (L Lᵀ)⁻¹ R with L Lᵀ = I + R Rᵀ."""
 
     scale: np.ndarray
     rows: sparse.csr_array  # R
-    factors: tuple[np.ndarray, np.ndarray]  # L + I and L
+    lower: np.ndarray  # L
 
     @staticmethod
     def of(differences: sparse.csr_array, scale: np.ndarray, ridge: np.ndarray) -> Deflated | None:
-        """T Tᵀ is the inverse of DᵀD + ridge + floor / scale². None if the draws tell nothing."""
+        """The inverse of DᵀD + ridge + floor / scale². None if the draws tell nothing."""
         from scipy.linalg import cholesky
 
         ONE_BLAS_THREAD.hold()
-        rows = differences.astype(scale.dtype)
-        rows.data *= scale[rows.indices]
+        scaled = (differences.data * scale[differences.indices]).astype(scale.dtype)
+        rows = sparse.csr_array((scaled, differences.indices, differences.indptr), differences.shape)
         if not 0 < (floor := _NOISE * float(rows.data @ rows.data) / rows.shape[0]) < np.inf:
             return None
         damping = 1 / np.sqrt(floor + ridge * scale**2)
         rows.data *= damping[rows.indices]
         columns, identity = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype)
-        products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity.copy())
-        lower = cholesky(products.T, lower=True, overwrite_a=True, check_finite=False)
-        return Deflated(scale * damping, rows, (lower + identity.T, lower))
+        products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity)
+        return Deflated(scale * damping, rows, cholesky(products.T, lower=True, overwrite_a=True, check_finite=False))
 
-    def _shrunk(self, vector: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    def __call__(self, gradient: np.ndarray) -> np.ndarray:
         from scipy.linalg import solve_triangular
 
-        half = solve_triangular(first, self.rows @ vector, lower=True, check_finite=False)
-        vector -= solve_triangular(second, half, "T", lower=True, check_finite=False) @ self.rows
-        return vector
-
-    def apply(self, step: np.ndarray) -> np.ndarray:
-        return combine(np.multiply, self._shrunk(step, *self.factors), self.scale, step)
-
-    def transpose(self, gradient: np.ndarray) -> np.ndarray:
-        return self._shrunk(combine(np.multiply, gradient, self.scale, gradient), *self.factors[::-1])
+        vector = combine(np.multiply, gradient, self.scale)
+        half = solve_triangular(self.lower, self.rows @ vector, lower=True, check_finite=False)
+        vector -= solve_triangular(self.lower, half, "T", lower=True, check_finite=False) @ self.rows
+        return combine(np.multiply, vector, self.scale, vector)
 
 
 def _differences(problem: Problem, theta: np.ndarray, draw: Draw) -> sparse.csr_array:

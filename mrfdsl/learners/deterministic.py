@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 from typing import Any, ClassVar
 
@@ -23,7 +24,7 @@ from mrfdsl.learners.sums import Loss
 
 _TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
 _SETTLING = 0.3  # of the tolerance: the last few entries reach zero slowly
-_ROUGH, _SHALLOW = 12, 8  # iterations before a change of coordinates; and the history that is enough after it
+_ROUGH = 12  # iterations, after which θ is good enough to show where the loss is stiff
 _STALLED = 30  # how far above the tolerance rounding may stop a fit that still counts as converged
 
 
@@ -99,12 +100,13 @@ class Deterministic(ABC):
         yield replace(step, converged=min(recent) <= _STALLED * tol, reason="no step lowers the objective any further")
 
     def _minimise(self, problem: Problem, objective: Loss, theta: np.ndarray, noise: float) -> Iterator[lbfgs.Point]:
-        """By L-BFGS, which begins again in better coordinates once θ is good enough to find them."""
-        first = geometry(problem, theta.dtype.type)
-        for count, point in enumerate(lbfgs.minimise(objective, theta, first, noise)):
+        """By L-BFGS, which begins again if a rough θ gives a better guess at the curvature."""
+        coordinates = geometry(problem, theta.dtype.type)
+        minimise = partial(lbfgs.minimise, objective, geometry=coordinates, noise=noise)
+        for count, point in enumerate(minimise(lbfgs.first_point(objective, coordinates, theta))):
             yield point
-            if count == _ROUGH and (better := deflated(problem, first, point.theta, self.rival)):
+            if count == _ROUGH and (guess := deflated(problem, coordinates, point.theta, self.rival)):
                 break
         else:
             return
-        yield from islice(lbfgs.minimise(objective, point.theta, better, noise, _SHALLOW), 1, None)
+        yield from islice(minimise(point, guess=guess), 1, None)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mrfdsl.errors import FitError
-from mrfdsl.kernels.vectors import copied, dot, piecewise, scaled_sum
+from mrfdsl.kernels.vectors import combine, copied, dot, piecewise, scaled_sum
 from mrfdsl.learners.geometry import Geometry
 from mrfdsl.learners.sums import Loss
 
 DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
-MOST_TRIALS, _DEEPEST = 30, 40
+MOST_TRIALS = 30
+_DEEPEST, _SHALLOW = 40, 8  # steps in the history; and those that are enough on top of a `Guess`
+
+Guess = Callable[[np.ndarray], np.ndarray]  # H₀: a first guess at the inverse Hessian, as a new array from a gradient
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +28,10 @@ class Point:
 
 
 class History:
-    """The last few steps s and changes of gradient y, and their products with one another."""
+    """The last few steps s and changes of gradient y, and their products with one another.
+
+    With a `Guess`, H₀ y is kept in place of y. So H₀ is applied just once an iteration, to the new gradient.
+    """
 
     def __init__(self, size: int, dtype: np.dtype, deepest: int = _DEEPEST) -> None:
         self.depth = min(6 if size > 10**6 else 20 if size > 10**4 else _DEEPEST, deepest)
@@ -37,16 +43,19 @@ class History:
     def clear(self) -> None:
         self.order = []
 
-    def record(self, step: np.ndarray, length: float, old: np.ndarray, new: np.ndarray) -> None:
-        """Take in the step `length * step`, over which the gradient went from `old` to `new`."""
+    def record(
+        self, step: np.ndarray, length: float, old: np.ndarray, new: np.ndarray, guessed: np.ndarray | None = None
+    ) -> None:
+        """Take in the step `length * step`, over which the gradient went from `old` to `new`. `guessed` is H₀ y."""
         row = self.order.pop(0) if len(self.order) == self.depth else 2 * len(self.order)
         self.order.append(row)
         used, s, y = self.vectors[: 2 * len(self.order)], self.vectors[row], self.vectors[row + 1]
 
         def update(piece: slice) -> np.ndarray:
             np.multiply(step[piece], length, out=s[piece])
-            np.subtract(new[piece], old[piece], out=y[piece])
-            return np.array([used[:, piece] @ y[piece], used[:, piece] @ new[piece]], float)
+            change = new[piece] - old[piece]
+            y[piece] = change if guessed is None else guessed[piece]
+            return np.array([used[:, piece] @ change, used[:, piece] @ new[piece]], float)
 
         with_y, self._with_gradient[: len(used)] = np.sum(piecewise(update, len(new)), 0)
         self.products[: len(used), row + 1] = self.products[row + 1, : len(used)] = with_y
@@ -54,7 +63,7 @@ class History:
             self.clear()
 
     def direction(self, gradient: np.ndarray) -> np.ndarray:
-        """−H⁻¹ g, for the gradient last recorded: the two-loop recursion, on coefficients, not vectors."""
+        """−H⁻¹ g, from H₀ g of the gradient last recorded: the two-loop recursion, on coefficients, not vectors."""
         if not self.order:
             return -gradient
         products, shares, alphas = self.products, np.zeros(len(self.products)), {}
@@ -73,20 +82,21 @@ class History:
         return direction
 
 
-def minimise(
-    loss: Loss, theta: np.ndarray, geometry: Geometry, noise: float, deepest: int = _DEEPEST
-) -> Iterator[Point]:
+def minimise(loss: Loss, point: Point, geometry: Geometry, noise: float, guess: Guess | None = None) -> Iterator[Point]:
     """Ever better points, until no step makes progress. `noise` is the rounding error of the loss."""
-    point, history = first_point(loss, geometry, theta), History(len(theta), theta.dtype, deepest)
+    history = History(len(point.theta), point.theta.dtype, _SHALLOW if guess else _DEEPEST)
+    guessed = guess(point.gradient) if guess else point.gradient
     while True:
-        direction = history.direction(point.gradient)
+        direction = history.direction(guessed)
         slope = dot(direction, point.gradient)
         yield replace(point, decrement=abs(slope))
         length = 1.0 if history.order else min(0.5, (abs(point.value) + 1) / (abs(slope) + 1))
         found = _search(loss, geometry, point, direction, slope, length, noise) if slope < 0 else None
         if found:
-            history.record(direction, found[1], point.gradient, found[0].gradient)
-            point = found[0]
+            old, before, (point, length) = point.gradient, guessed, found
+            guessed = guess(point.gradient) if guess else point.gradient
+            change = combine(np.subtract, guessed, before, before) if guess else None
+            history.record(direction, length, old, point.gradient, change)
         elif history.order:
             history.clear()
         else:

@@ -31,20 +31,18 @@ def sentences():
     return found
 
 
-def test_the_coordinates_invert_the_damped_products():
+def test_the_guess_inverts_the_damped_products():
     rng = np.random.default_rng(0)
     rows = sparse.random_array((7, 20), density=0.4, format="csr", rng=rng)
     scale, ridge = rng.uniform(0.5, 2, (2, 20))
-    geometry, dense = deflation.Deflated.of(rows, scale, ridge), rows.toarray()
+    guess, dense = deflation.Deflated.of(rows, scale, ridge), rows.toarray()
     floor = deflation._NOISE * np.square(dense * scale).sum(1).mean()
-    forward, backward = (np.array([way(row) for row in np.eye(20)]) for way in (geometry.apply, geometry.transpose))
-    np.testing.assert_allclose(forward.T, backward, atol=1e-12)
-    np.testing.assert_allclose(
-        np.linalg.inv(backward @ forward), dense.T @ dense + np.diag(ridge + floor / scale**2), atol=1e-9
-    )
+    matrix = np.array([guess(row) for row in np.eye(20)])
+    np.testing.assert_allclose(matrix.T, matrix, atol=1e-12)
+    np.testing.assert_allclose(np.linalg.inv(matrix), dense.T @ dense + np.diag(ridge + floor / scale**2), atol=1e-9)
 
 
-def test_draws_that_differ_in_nothing_leave_the_coordinates_alone():
+def test_draws_that_differ_in_nothing_give_no_guess():
     assert deflation.Deflated.of(sparse.csr_array((1, 5)), np.ones(5), np.ones(5)) is None
 
 
