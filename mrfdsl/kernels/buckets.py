@@ -17,6 +17,7 @@ ALIGNED = 6  # the last column of the patterns of `offsets`
 _MOST_AXES = 64
 _REMEMBERED = 4096
 _LEAST_INNER = 32
+_CANDIDATES = 4  # tables
 
 
 class _Tables(NamedTuple):
@@ -49,7 +50,7 @@ def contractions(
     order, and `levels` goes by rank. One whose rank is negative is given. A factor of given variables
     alone makes a contraction by itself, whose bucket is -1.
 
-    A bucket is multiplied smallest first, and a product waits on a stack while the next is cheaper.
+    A bucket is multiplied two tables at a time, always those of its few smallest that have the smallest product.
     """
     most, room = len(start) + len(levels), 2 * len(rank) + 64 * _MOST_AXES
     while True:
@@ -59,9 +60,7 @@ def contractions(
         known = _Patterns(np.empty((room, 3), np.int64), np.zeros(most, np.int64), np.full(_REMEMBERED, -1, np.int64))
         steps, axes = np.empty((most, 6), np.int32), np.empty((_MOST_AXES, 3), np.int64)
         _add_factors(tables, start, rank, stride, levels)
-        made, patterns = _eliminate(
-            tables, known, len(start) - 1, levels, steps, axes, np.empty((2, most + 1), np.int64)
-        )
+        made, patterns = _eliminate(tables, known, len(start) - 1, levels, steps, axes, np.empty(most + 1, np.int64))
         if made >= 0:
             return steps[:made], known.rows[: known.start[patterns]], known.start[: patterns + 1]
         room *= 8
@@ -74,42 +73,48 @@ def _eliminate(
     levels: np.ndarray,
     steps: np.ndarray,
     axes: np.ndarray,
-    work: np.ndarray,
+    waiting: np.ndarray,
 ) -> tuple[int, int]:
     """How many steps and patterns it made, or -1 if it ran out of room."""
-    variables, waiting, stack = len(levels), work[0], work[1]
-    made = patterns = 0
+    variables, made, patterns = len(levels), 0, 0
     for turn in range(variables + one):
-        v, height = turn if turn < variables else -1, 0
+        v = turn if turn < variables else -1
         if v >= 0:
             count = _empty_bucket(tables, v, waiting)
         elif tables.start[turn - variables] == tables.start[turn - variables + 1]:
             waiting[0], count = turn - variables, 1
         else:
             continue
-        while height + count < 2:
-            stack[height] = one
-            height += 1
-        while count or height > 1:
-            if height < 2 or (
-                count
-                and _joint_cells(tables, levels, stack[height - 1], waiting[count - 1])
-                < _joint_cells(tables, levels, stack[height - 1], stack[height - 2])
-            ):
-                stack[height] = waiting[count - 1]
-                height, count = height + 1, count - 1
-                continue
-            height -= 1
-            left, right, result = stack[height - 1], stack[height], one + 1 + made
+        while count < 2:
+            waiting[count], count = one, count + 1
+        while count > 1:
+            (left, right), result = _take_pair(tables, levels, waiting, count), one + 1 + made
             if max(tables.start[result], known.start[patterns]) + _MOST_AXES > len(tables.rank):
                 return -1, -1
-            summed = v if height == 1 and not count else -1
+            summed = v if count == 2 else -1
             pattern = _intern(axes, _join(tables, levels, left, right, summed, result, axes), known, patterns)
             steps[made, 0], steps[made, 1], steps[made, 2] = left, right, summed
             steps[made, 3], steps[made, 4], steps[made, 5] = v, pattern, tables.depth[result]
-            stack[height - 1], made, patterns = result, made + 1, max(patterns, pattern + 1)
-        _file(tables, stack[0])
+            at, count, made, patterns = count - 2, count - 1, made + 1, max(patterns, pattern + 1)
+            while at and tables.cells[waiting[at - 1]] < tables.cells[result]:
+                waiting[at], at = waiting[at - 1], at - 1
+            waiting[at] = result
+        _file(tables, waiting[0])
     return made, patterns
+
+
+def _take_pair(tables: _Tables, levels: np.ndarray, waiting: np.ndarray, count: int) -> tuple[int, int]:
+    """Remove the two of the last few tables whose product is smallest. The smaller comes first."""
+    low, high, least = count - 2, count - 1, np.inf
+    for a in range(count - 2, max(count - _CANDIDATES, 0) - 1, -1):
+        for b in range(count - 1, a, -1):
+            cells = _joint_cells(tables, levels, waiting[a], waiting[b])
+            if cells < least:
+                low, high, least = a, b, cells
+    pair = waiting[high], waiting[low]
+    for k in range(low, count - 2):
+        waiting[k] = waiting[k + 1 if k + 1 < high else k + 2]
+    return pair
 
 
 def _empty_bucket(tables: _Tables, v: int, waiting: np.ndarray) -> int:

@@ -22,7 +22,7 @@ TEMPLATES = [(0, 1, range(-2, 3)), (1, 1, range(-2, 3)), (0, 2, (-1, 0)), (1, 2,
 def _until(objective, fit):
     """The seconds of a whole fit that is stopped at the first iteration to reach `objective`."""
     needed = next(entry["iteration"] for entry in fit(max_iter=400).history if entry["objective"] <= objective)
-    return timed(lambda: fit(max_iter=needed), 2)[0], f"{needed} iterations to {objective:.2f}"
+    return timed(lambda: fit(max_iter=needed), 4)[0], f"{needed} iterations to {objective:.2f}"
 
 
 @benchmark
@@ -193,6 +193,31 @@ def handwriting():
         objective, lambda max_iter: model("chain_crf").fit(train, format="svmlight", max_iter=max_iter)
     )
     report("OCR training", ours, "CRFsuite", theirs, remark)
+
+
+def _spelt(word):
+    shape = {"capital": word[0].isupper(), "digit": any(map(str.isdigit, word)), "hyphen": "-" in word}
+    parts = [f"{name}={part}" for k in (1, 2, 3) for name, part in (("start", word[:k]), ("end", word[-k:]))]
+    return [*dict.fromkeys(parts), *filter(shape.get, shape)]
+
+
+def _parts_of_speech(path):
+    for block in gzip.decompress(path.read_bytes()).decode().strip().split("\n\n"):
+        words, tags, _ = zip(*map(str.split, block.splitlines()), strict=True)
+        near = ["", *words, ""]
+        yield [[f"{d}={near[t + d]}" for d in range(3)] + _spelt(word) for t, word in enumerate(words)], tags
+
+
+@benchmark
+def parts_of_speech():
+    """A task that nothing was tuned on. Both sides read the same CRFsuite file."""
+    with tempfile.TemporaryDirectory() as name:
+        _write_crfsuite(train := Path(name, "train"), _parts_of_speech(shared("data/conll2000/train.txt.gz")))
+        theirs, objective = timed(lambda: _crfsuite(train, Path(name, "model")))
+        ours, remark = _until(
+            objective, lambda max_iter: model("chain_crf").fit(train, format="crfsuite", max_iter=max_iter)
+        )
+    report("Part-of-speech training", ours, "CRFsuite", theirs, remark)
 
 
 @benchmark
