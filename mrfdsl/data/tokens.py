@@ -14,9 +14,11 @@ from mrfdsl.data.names import quoted
 from mrfdsl.data.records import Places, Table, as_met, table_of
 from mrfdsl.data.request import Request, common_axes, has_axis
 from mrfdsl.errors import DataError, counted
+from mrfdsl.resources import parallel_map, spans
 
 _NAME_AND_VALUE = re.compile(r"((?:\\[:\\]|[^:])*+):?(.*)")
 _ESCAPE = re.compile(r"\\([:\\])")
+_PIECE = 2_000_000  # bytes that one task splits
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,21 @@ def _split(text: str, source: str, tabs: bool) -> _Lines:
     ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
     offsets = np.concatenate([[0], ends + 1, [len(content)]]).astype(np.int64)
     lines = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, content))])
-    if tabs:  # a line may begin with a tab, where it has no label
-        parts = pc.split_pattern(pc.ascii_rtrim_whitespace(lines), "\t")
-    else:
-        parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
-    fields, starts = replace(arrow_cells(parts.flatten()), verbatim=True), np.from_dlpack(parts.offsets).astype(int)
-    del parts
+
+    def split(some: slice) -> tuple[Any, np.ndarray]:
+        if tabs:  # a line may begin with a tab, where it has no label
+            parts = pc.split_pattern(pc.ascii_rtrim_whitespace(lines[some]), "\t")
+        else:
+            parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines[some]))
+        return parts.flatten().dictionary_encode(), np.diff(np.from_dlpack(parts.offsets))
+
+    cuts = spans(len(lines), 1 + len(lines) * _PIECE // (len(content) + 1))
+    pieces, counts = zip(*parallel_map(split, cuts), strict=True)
+    fields, sizes = replace(arrow_cells(pa.chunked_array(pieces)), verbatim=True), np.concatenate(counts)
+    del pieces
     pa.default_memory_pool().release_unused()  # or Arrow keeps several times the file for the rest of the fit
-    values, sizes = fields.values or [], np.diff(starts)
-    blank = (sizes == 1) & (fields.array[starts[:-1]] == (values.index("") if "" in values else -1))
+    values = fields.values or []
+    blank = (sizes == 1) & (fields.array[sizes.cumsum() - sizes] == (values.index("") if "" in values else -1))
     if blank.all():
         raise DataError(f"{source} has no tokens.")
     places = Places(source, "line", np.flatnonzero(~blank) + 1)
