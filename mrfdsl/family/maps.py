@@ -186,9 +186,7 @@ class Packed:
     def of(rectangles: Sequence[np.ndarray], shape: tuple[int, int], symmetric: bool, sign: int) -> Packed:
         """Narrow rectangles that stand in a row become one for each of their columns, so that loops are long."""
         top, left, height, width, start, down, across = rectangles
-        gap = start[min(1, len(start) - 1)] - start[0]
-        steps = (top, 0), (left, width[0]), (start, gap), (down, 0), (across, 0)
-        first = np.append(0, 1 + np.flatnonzero(np.any([np.diff(own) != step for own, step in steps], 0)))
+        first, gap = rows_of(top, left, width[0], start, down, across)
         if np.ptp(width) or width[0] > min(_NARROW, len(top) / len(first)):
             return Packed(np.column_stack([*rectangles, np.ones_like(top)]), shape, symmetric, sign)
         top, left, height, width, start, down, across = (own[first, None] for own in rectangles)
@@ -256,6 +254,15 @@ class Packed:
     ) -> None:
         multiply, sums = vectorised("steps").multiply_pieces, list(map(self._signed, sums))
         parallel_map(lambda pieces: multiply(gradient, pieces, by_row, by_column, *sums, True), self._tasks)
+
+
+def rows_of(
+    top: np.ndarray, left: np.ndarray, width: int, start: np.ndarray, *alike: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """The first of each row of rectangles that stand side by side and evenly spaced in θ; and that spacing."""
+    gap = start[min(1, len(start) - 1)] - start[0]
+    steps = (top, 0), (left, width), (start, gap), *((own, 0) for own in alike)
+    return np.append(0, 1 + np.flatnonzero(np.any([np.diff(own) != step for own, step in steps], 0))), gap
 
 
 def _mirror(matrix: np.ndarray, add: bool) -> None:

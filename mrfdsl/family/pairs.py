@@ -144,11 +144,9 @@ class Side:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
         if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
-        active, (level, numbers) = vectorised("listing").active, self._listed
-        return state.of_codes(
-            (self, by_lane),
-            lambda: Rows(*active(state.codes[self.variables], self.offsets, level, by_lane), levels=numbers),
-        )
+        active, (level, numbers), codes = vectorised("listing").active, self._listed, state.codes[self.variables]
+        first, picked = state.of_codes((self, by_lane), lambda: active(codes, self.offsets, level, by_lane))
+        return Rows(first, picked, levels=numbers)
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,6 +200,9 @@ class Pairs:
     def weights(self, theta: np.ndarray) -> np.ndarray:
         return self.map.apply(theta)
 
+    def weights_transpose(self, gradient: np.ndarray, out: np.ndarray) -> None:
+        self.map.transpose(gradient, out)
+
     def _pull(self, weights: np.ndarray, state: State, source: Side) -> tuple[Rows | np.ndarray, np.ndarray]:
         """The two factors of ∂score/∂φ of the side opposite `source`, which is `[lane, column]`."""
         return source.operand(state, weights.dtype, by_lane=True), weights if source is self.left else weights.T
@@ -233,6 +234,18 @@ class Pairs:
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         sums = [self._outer(state, source, target.read(field)) for source, target in self._directions]
         return sum(sums[1:], sums[0])
+
+    def mean_field(self, theta: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
+        """Add to `out[row]` the field where the indicators are at their `means[row]`, without building the matrix."""
+        sides = self.left, self.right
+        pulls = self.map.multiply(theta, *(side.read(means).astype(theta.dtype) for side in sides))
+        for side, pull in zip(sides, pulls, strict=True):
+            side.add(pull, out)
+
+    def mean_field_transpose(self, means: np.ndarray, field: np.ndarray, out: np.ndarray) -> None:
+        sums = [np.ascontiguousarray(side.read(field)) for side in (self.left, self.right)]
+        left, right = (side.read(means).astype(out.dtype) for side in (self.left, self.right))
+        self.map.multiply_transpose(sums, left, right, out)
 
     @property
     def _directions(self) -> list[tuple[Side, Side]]:

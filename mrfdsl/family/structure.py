@@ -80,7 +80,7 @@ class Structure:
             if isinstance(block, Pairs) and (view := block.map.view(out)) is not None:
                 block.score_transpose(state, weight, view)
             else:
-                block.map.transpose(block.score_transpose(state, weight), out)
+                block.weights_transpose(block.score_transpose(state, weight), out)
         return out
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
@@ -90,7 +90,7 @@ class Structure:
         """The gradient in θ, from those in the weights of some blocks."""
         total = np.zeros(self.size, dtype)
         for block, gradient in zip(blocks, gradients, strict=True):
-            block.map.transpose(gradient.reshape(block.map.shape), total)
+            block.weights_transpose(gradient, total)
         return total
 
     def features(self, state: State, less: State | None = None) -> sparse.csr_array:

@@ -85,6 +85,9 @@ class Tables:
     def weights(self, theta: np.ndarray) -> np.ndarray:
         return self.map.apply(theta)
 
+    def weights_transpose(self, gradient: np.ndarray, out: np.ndarray) -> None:
+        self.map.transpose(gradient.reshape(self.map.shape), out)
+
     def score(self, weights: np.ndarray, state: State, out: np.ndarray) -> None:
         self._run(weights, state, self._whole, out, transpose=False)
 

@@ -22,3 +22,39 @@ def copy_pieces(vector: np.ndarray, pieces: np.ndarray, matrix: np.ndarray, tran
             else:
                 for c in range(width):
                     row[np.uint64(c * step)] = vector[np.uint64(at + c * across)]
+
+
+@kernel
+def contrast(
+    vector: np.ndarray,
+    runs: np.ndarray,
+    both: np.ndarray,
+    by_row: np.ndarray,
+    by_column: np.ndarray,
+    firsts: np.ndarray,
+    transpose: bool,
+) -> None:
+    """Add up tables of two by two as `both`·xy + `by_row`·x + `by_column`·y + `firsts`, or run that backwards.
+
+    A run has its row, first column and length, then its start in the vector, and there the steps along the run,
+    along x and along y.
+    """
+    for k in range(len(runs)):
+        row, left, length, start, gap, down, across = runs[k]
+        own, columns, rise, first = both[row, left:], by_column[left:], by_row[row], firsts[row]
+        for c in range(length):
+            corner = start + c * gap
+            at, x = np.uint64(corner), np.uint64(corner + down)
+            y, xy = np.uint64(corner + across), np.uint64(corner + down + across)
+            if transpose:
+                joint, alone = own[c], columns[c] - own[c]
+                vector[at] += first - rise - alone
+                vector[x] += rise - joint
+                vector[y] += alone
+                vector[xy] += joint
+            else:
+                neither, along_x, along_y = vector[at], vector[x] - vector[at], vector[y] - vector[at]
+                own[c] = vector[xy] - vector[y] - along_x
+                columns[c] += along_y
+                rise, first = rise + along_x, first + neither
+        by_row[row], firsts[row] = rise, first

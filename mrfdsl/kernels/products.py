@@ -65,7 +65,8 @@ def product(
 
     def multiply(cut: slice) -> None:
         if add_to is None:
-            np.matmul(left, right[:, cut], out=result[:, cut])
+            operation = np.multiply if len(right) == 1 else np.matmul  # `matmul` keeps an outer product from BLAS
+            operation(left, right[:, cut], out=result[:, cut])
         else:
             result[:, cut] += (right[:, cut].T @ left.T).T if turned else left @ right[:, cut]
 

@@ -197,26 +197,24 @@ class Centred:
     means: np.ndarray
     scale: np.ndarray | None = None
 
-    def _blocks(self, dtype: np.dtype) -> list[tuple[Pairs, np.ndarray, np.ndarray]]:
-        blocks = [block for block in self.biases.structure.blocks if isinstance(block, Pairs)]
-        return [(b, b.left.read(self.means).astype(dtype), b.right.read(self.means).astype(dtype)) for b in blocks]
+    @property
+    def _blocks(self) -> list[Pairs]:
+        return [block for block in self.biases.structure.blocks if isinstance(block, Pairs)]
 
     def apply(self, step: np.ndarray) -> np.ndarray:
         step = step if self.scale is None else combine(np.multiply, step, self.scale, step)
-        if blocks := self._blocks(step.dtype):
+        if blocks := self._blocks:
             shift = np.zeros(self.biases.structure.layout.rows)
-            for block, left, right in blocks:
-                for side, pull in zip((block.left, block.right), block.map.multiply(step, left, right), strict=True):
-                    side.add(-pull, shift)
-            self.biases.add(shift, step)
+            for block in blocks:
+                block.mean_field(step, self.means, shift)
+            self.biases.add(-shift, step)
         return step
 
     def transpose(self, gradient: np.ndarray) -> np.ndarray:
-        if blocks := self._blocks(gradient.dtype):
+        if blocks := self._blocks:
             shift = -self.biases.transpose(gradient).astype(gradient.dtype)
-            for block, left, right in blocks:
-                sums = [np.ascontiguousarray(side.read(shift)) for side in (block.left, block.right)]
-                block.map.multiply_transpose(sums, left, right, gradient)
+            for block in blocks:
+                block.mean_field_transpose(self.means, shift, gradient)
         return gradient if self.scale is None else combine(np.multiply, gradient, self.scale, gradient)
 
 

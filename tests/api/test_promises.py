@@ -144,3 +144,10 @@ def test_counts_that_never_occur_are_all_that_is_unbounded():
     again = model.fit(statistics=fit.family.statistics(spikes), n=len(spikes))
     assert (again.converged, again.objective) == (True, pytest.approx(fit.objective))
     assert model.binding.program.source.name == __file__
+
+
+def test_an_array_that_is_its_own_codes_is_fitted_as_any_other_and_only_read():
+    borrowed, model = PIXELS.astype(np.uint8), mrfdsl.parse(MACHINE)
+    borrowed.flags.writeable = False
+    ours, theirs = (model.fit(data, "pcd", max_iter=5, seed=0) for data in (borrowed, PIXELS.astype(np.int32) + 0.0))
+    np.testing.assert_array_equal(ours.theta, theirs.theta)

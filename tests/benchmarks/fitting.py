@@ -79,7 +79,7 @@ def rbm():
     for size in (10, 100):
         options = {"k": 1, "batch_size": size, "epochs": 1, "optimizer": "sgd", "learning_rate": 0.05, "seed": 0}
         peer = BernoulliRBM(500, batch_size=size, n_iter=1, learning_rate=0.05)
-        ours, theirs = by_turns(partial(machine.fit, data, "pcd", **options), partial(peer.fit, floats), 4)
+        ours, theirs = by_turns(partial(machine.fit, data, "pcd", **options), partial(peer.fit, floats), repeats=4)
         report(f"One PCD-1 epoch, batches of {size}", ours, "scikit-learn", theirs)
 
 
@@ -178,7 +178,9 @@ def chunking():
         print(f"Objectives: {fit.objective:.2f} from columns, {same.objective:.2f} from the CRFsuite file")
         tagger.open(str(trained))
         ours, theirs = by_turns(
-            lambda: fit.predict(test, "chunk"), lambda: [tagger.tag(own) for own, _ in _read_crfsuite(held_out)], 10
+            lambda: fit.predict(test, "chunk"),
+            lambda: [tagger.tag(own) for own, _ in _read_crfsuite(held_out)],
+            repeats=10,
         )
         report("CoNLL-2000 tagging", ours, "CRFsuite", theirs)
 

@@ -43,9 +43,9 @@ def timed(function, repeats=1):
     return min(times), result
 
 
-def by_turns(ours, theirs, repeats):
-    """The least seconds of each of two functions, which take turns, so that both meet the machine's same moods."""
-    rounds = [(timed(ours)[0], timed(theirs)[0]) for _ in range(repeats)]
+def by_turns(*functions, repeats):
+    """The least seconds of each of some functions, which take turns, so that all meet the machine's same moods."""
+    rounds = [[timed(function)[0] for function in functions] for _ in range(repeats)]
     return tuple(map(min, zip(*rounds, strict=True)))
 
 

@@ -1,7 +1,9 @@
 """One model, written in several ways, against its fastest spelling."""
 
+from functools import partial
+
 import numpy as np
-from harness import benchmark, timed
+from harness import benchmark, by_turns
 from workloads import levels
 
 import mrfdsl
@@ -89,7 +91,7 @@ MODELS = {
 @benchmark
 def spellings():
     for title, (data, options, start, texts) in MODELS.items():
-        models = {name: mrfdsl.parse(start + text) for name, text in texts.items()}
-        seconds = {n: timed(lambda: m.fit(data, seed=0, errors=False, **options), 2)[0] for n, m in models.items()}  # noqa: B023
+        fits = [partial(mrfdsl.parse(start + t).fit, data, seed=0, errors=False, **options) for t in texts.values()]
+        seconds = dict(zip(texts, by_turns(*fits, repeats=5), strict=True))
         least = min(seconds.values())
         print(f"{title}, {least:.2f} s at best:", ", ".join(f"{n} {s / least:.2f}x" for n, s in seconds.items()))

@@ -94,7 +94,9 @@ def test_neighbour_counts_over_several_tiles():
         ("1 qid:4 9:2 # c\n2 qid:4 3:1\n1 qid:1\n", None, (3, 9), [[0, 2], [1, 0], [0, 0]], [0, 2, 3], [1, 1]),
     ],
 )
-def test_attribute_files(saved, text, form, attributes, rows, starts, weights):
+@pytest.mark.parametrize("piece", [1, 10**6])
+def test_attribute_files(saved, text, form, attributes, rows, starts, weights, piece, monkeypatch):
+    monkeypatch.setattr("mrfdsl.data.tokens._PIECE", piece)
     reading = train(saved(text, "d.txt"), CHAIN, format=form)
     assert (reading.vocabulary.sets["Item"], flat(reading, "value")) == (attributes, rows)
     assert reading.observations.sets["Row"].starts.tolist() == starts

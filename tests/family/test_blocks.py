@@ -118,6 +118,32 @@ def test_a_matrix_agrees_with_its_cliques_as_tables(name, dtype, sparse, soft):
             np.testing.assert_allclose(ours, theirs, atol=1e-3 if dtype is np.float32 else 1e-9)
 
 
+@pytest.mark.parametrize("name", MATRICES)
+def test_the_mean_field_of_a_matrix_is_that_of_its_tables(name):
+    structure, theta, state, rng = setting(MATRICES[name], lanes=1)
+    layout, blocks = structure.layout, [block for block in structure.blocks if isinstance(block, Pairs)]
+    shares = np.concatenate([[], *(rng.dirichlet(np.ones(levels)) for levels in layout.levels)])
+    means, field, gradient = np.append(shares, state.reals), np.zeros(layout.rows), np.zeros(structure.size)
+    cotangent = centred(layout, rng.normal(size=(layout.rows, 1)))[:, 0]
+    for block in blocks:
+        block.mean_field(theta, means, field)
+        block.mean_field_transpose(means, cotangent, gradient)
+    tables = [own for block in blocks for own in block.tabulated]
+    expected = structure.at(theta).field(State(layout.blank().codes, state.reals, shares[:, None]), blocks=tables)
+    np.testing.assert_allclose(centred(layout, field[:, None]), centred(layout, expected), atol=1e-9)
+    assert gradient @ theta == pytest.approx(field @ cotangent)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("soft", [False, True])
+def test_biases_count_the_weight_at_each_level(dtype, soft):
+    text = "var x[300]: bit\nclique (x[i]) for i in 300"
+    structure, _, state, rng = setting(text, dtype, soft=soft, lanes=45)
+    weight = rng.normal(size=(1, 45)).astype(dtype)
+    expected = state.indicators(structure.layout) @ weight[0]
+    np.testing.assert_allclose(structure.statistics(state, weight), expected, atol=1e-4)
+
+
 def test_a_field_holds_the_changes_of_the_score():
     structure, theta, state, _ = setting(OTHERS["curves"], lanes=5)
     potentials, layout = structure.at(theta), structure.layout

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+from mrfdsl.kernels import listing
 from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product, transposed
 from mrfdsl.kernels.rows import mirror
@@ -49,3 +50,17 @@ def test_a_large_transpose(dtype):
     array = np.random.default_rng(0).integers(-100, 100, (9001, 701)).astype(dtype)
     vectorised("rows")
     assert (transposed(array) == array.T).all()
+
+
+@pytest.mark.parametrize("by_lane", [False, True])
+@pytest.mark.parametrize("only", [-1, 1])
+@pytest.mark.parametrize("shape", [(1, 1), (5, 33), (64, 32), (70, 100)])
+def test_the_lists_are_the_ones_of_the_indicators(shape, only, by_lane):
+    rng = np.random.default_rng(0)
+    levels = rng.integers(2, 6, shape[0])
+    codes = rng.integers(-1, levels[:, None], shape, np.int8)
+    marked = [range(count) if only < 0 else [only] for count in levels]
+    ones = np.array([own == level for own, some in zip(codes, marked, strict=True) for level in some])
+    first, picked = listing.active(codes, np.cumsum([0, *map(len, marked)]), only, by_lane)
+    expected = sparse.csr_array(ones.T if by_lane else ones)
+    assert (first.tolist(), picked.tolist()) == (expected.indptr.tolist(), expected.indices.tolist())
