@@ -276,5 +276,5 @@ def _state(ground: Ground, layout: Layout) -> State:
             elif transposed(values, state.codes[span]).min(initial=0) < FREE:
                 np.maximum(state.codes[span], FREE, out=state.codes[span])
             elif lanes > 1 and values.flags.c_contiguous:
-                state.by_lane(span, values)
+                state.keep_by_lane(span, values)
     return state

@@ -133,7 +133,10 @@ class Sparse:
 def sparse_rows(
     starts: Any, columns: Any, values: Any, labels: Sequence[Label], over: Sequence[Label] | None = None
 ) -> Sparse:
-    """Row r has the entries from `starts[r]` to `starts[r + 1]`. Repeats add up. For `over`, see `Sparse.over`."""
+    """Row r has the entries from `starts[r]` to `starts[r + 1]`. Repeats add up.
+
+    `columns` are positions in `labels`. Given other labels as `over`, the result has just those columns.
+    """
     from scipy.sparse import csr_array
 
     if over is not None and over != labels:

@@ -128,7 +128,9 @@ def _coded(records: Table | Examples, request: Request) -> tuple[Layout, Vocabul
         layout = lay_out_examples(records, request, sets)
     layout = replace(layout, blocks={name: _prepared(block, request) for name, block in layout.blocks.items()})
     vocabulary = request.vocabulary or _vocabulary(layout, request)
-    return layout, vocabulary, {name: _matrix(b, vocabulary, request) for name, b in layout.blocks.items()}
+    # A fit keeps its data where that shapes the graph, and the caller's later edits must not reach it.
+    borrow = not layout.own_sets and all(slot.role == "var" for slot in slots)
+    return layout, vocabulary, {name: _matrix(b, vocabulary, request, borrow) for name, b in layout.blocks.items()}
 
 
 def _prepared(block: Block, request: Request) -> Block:
@@ -178,7 +180,7 @@ def _domains(block: Block, vocabulary: Vocabulary) -> tuple[tuple[Label, ...], .
     return (vocabulary.sets[slot.level_set],) if slot.level_set else vocabulary.levels[slot.name]
 
 
-def _matrix(block: Block, vocabulary: Vocabulary, request: Request) -> Any:
+def _matrix(block: Block, vocabulary: Vocabulary, request: Request, borrow: bool) -> Any:
     if block.pieces and isinstance(sparse := block.pieces[0], Sparse):
         return sparse.matrix.astype(float)
     pieces = [piece for piece in block.pieces if isinstance(piece, Cells)]
@@ -187,8 +189,7 @@ def _matrix(block: Block, vocabulary: Vocabulary, request: Request) -> Any:
     else:
         coders = [Coder(d, block.slot.domain != "levels", request.missing) for d in _domains(block, vocabulary)]
         if len(coders) == 1:
-            # A fit may keep its inputs, which the caller's later edits must not reach.
-            parts = [coders[0].codes(piece, borrow=block.slot.role == "var") for piece in pieces]
+            parts = [coders[0].codes(piece, borrow) for piece in pieces]
         else:
             parts = [coder.codes(cells) for coder, cells in zip(coders, _by_element(block), strict=True)]
     if len(parts) > 1:  # copying whole columns and transposing once is faster than writing with a stride

@@ -123,10 +123,13 @@ class State:
     def complete(self) -> bool:
         return bool(self.codes.min(initial=0) >= 0 and not np.isnan(self.reals).any())
 
-    def by_lane(self, variables: slice, made: np.ndarray | None = None) -> np.ndarray:
-        """`codes[variables].T` in C order, which is kept. Whoever has it already passes it as `made`."""
-        key = variables.start, variables.stop
-        return self.of_codes(key, lambda: transposed(self.codes[variables]) if made is None else made)
+    def by_lane(self, variables: slice) -> np.ndarray:
+        """`codes[variables].T` in C order."""
+        return self.of_codes((variables.start, variables.stop), lambda: transposed(self.codes[variables]))
+
+    def keep_by_lane(self, variables: slice, codes: np.ndarray) -> None:
+        """Spare `by_lane` the copy, with the array that these variables were filled from."""
+        self.of_codes[variables.start, variables.stop] = codes
 
     def take(self, lanes: np.ndarray | slice) -> State:
         def pick(array: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ ALIGNED = 6  # the last column of the patterns of `offsets`
 _MOST_AXES = 64
 _REMEMBERED = 4096
 _LEAST_INNER = 32
-_CANDIDATES = 4  # tables
+_CANDIDATES, _DEEPEST = 4, 64  # tables of a bucket: those that may be paired, and those that a product may pass
 
 
 class _Tables(NamedTuple):
@@ -96,7 +96,7 @@ def _eliminate(
             steps[made, 0], steps[made, 1], steps[made, 2] = left, right, summed
             steps[made, 3], steps[made, 4], steps[made, 5] = v, pattern, tables.depth[result]
             at, count, made, patterns = count - 2, count - 1, made + 1, max(patterns, pattern + 1)
-            while at and tables.cells[waiting[at - 1]] < tables.cells[result]:
+            while at > max(count - _DEEPEST, 0) and tables.cells[waiting[at - 1]] < tables.cells[result]:
                 waiting[at], at = waiting[at - 1], at - 1
             waiting[at] = result
         _file(tables, waiting[0])

@@ -43,7 +43,7 @@ def deflated(problem: Problem, first: Geometry, theta: np.ndarray, draw: Draw) -
     totals, counts = (np.bincount(rows.indices, values, problem.size) for values in (np.abs(rows.data), None))
     units = np.maximum(totals / np.maximum(counts, 1) / _COUNTED, 1).astype(theta.dtype)
     found = Deflated.of(rows, np.sqrt(first.scale) / units, ridge)
-    return found and replace(found, scale=found.scale / first.scale)
+    return found and replace(found, scale=found.scale / first.scale)  # from θ to those coordinates
 
 
 @dataclass(frozen=True, eq=False)

@@ -44,9 +44,9 @@ class History:
         self.order = []
 
     def record(
-        self, step: np.ndarray, length: float, old: np.ndarray, new: np.ndarray, guessed: np.ndarray | None = None
+        self, step: np.ndarray, length: float, old: np.ndarray, new: np.ndarray, kept: np.ndarray | None = None
     ) -> None:
-        """Take in the step `length * step`, over which the gradient went from `old` to `new`. `guessed` is H₀ y."""
+        """Take in the step `length * step`, over which the gradient went from `old` to `new`. `kept` is H₀ y."""
         row = self.order.pop(0) if len(self.order) == self.depth else 2 * len(self.order)
         self.order.append(row)
         used, s, y = self.vectors[: 2 * len(self.order)], self.vectors[row], self.vectors[row + 1]
@@ -54,7 +54,7 @@ class History:
         def update(piece: slice) -> np.ndarray:
             np.multiply(step[piece], length, out=s[piece])
             change = new[piece] - old[piece]
-            y[piece] = change if guessed is None else guessed[piece]
+            y[piece] = change if kept is None else kept[piece]
             return np.array([used[:, piece] @ change, used[:, piece] @ new[piece]], float)
 
         with_y, self._with_gradient[: len(used)] = np.sum(piecewise(update, len(new)), 0)
@@ -62,10 +62,10 @@ class History:
         if not with_y[row] > 1e-12 * with_y[row + 1] > 0:
             self.clear()
 
-    def direction(self, gradient: np.ndarray) -> np.ndarray:
+    def direction(self, guessed: np.ndarray) -> np.ndarray:
         """−H⁻¹ g, from H₀ g of the gradient last recorded: the two-loop recursion, on coefficients, not vectors."""
         if not self.order:
-            return -gradient
+            return -guessed
         products, shares, alphas = self.products, np.zeros(len(self.products)), {}
         for row in reversed(self.order):
             alphas[row] = (self._with_gradient[row] + products[row] @ shares) / products[row, row + 1]
@@ -76,9 +76,9 @@ class History:
         for row in self.order:
             beta = (own * self._with_gradient[row + 1] + products[row + 1] @ shares) / products[row, row + 1]
             shares[row] = alphas[row] - beta
-        used, direction = self.vectors[: 2 * len(self.order)], np.empty_like(gradient)
-        weights = -shares[: len(used)].astype(gradient.dtype)
-        piecewise(lambda p: np.subtract(weights @ used[:, p], own * gradient[p], out=direction[p]), len(gradient))
+        used, direction = self.vectors[: 2 * len(self.order)], np.empty_like(guessed)
+        weights = -shares[: len(used)].astype(guessed.dtype)
+        piecewise(lambda p: np.subtract(weights @ used[:, p], own * guessed[p], out=direction[p]), len(guessed))
         return direction
 
 

@@ -151,3 +151,12 @@ def test_an_array_that_is_its_own_codes_is_fitted_as_any_other_and_only_read():
     borrowed.flags.writeable = False
     ours, theirs = (model.fit(data, "pcd", max_iter=5, seed=0) for data in (borrowed, PIXELS.astype(np.int32) + 0.0))
     np.testing.assert_array_equal(ours.theta, theirs.theta)
+
+
+def test_later_edits_to_the_data_do_not_reach_a_fit():
+    labels, model = PIXELS[:, 0].astype(np.uint8), mrfdsl.parse("var y: bit\ninput z: bit\nclique (y, z)")
+    inputs = PIXELS[:, 1].astype(np.uint8)
+    fit = model.fit({"y": labels, "z": inputs})
+    before = fit.evaluate(None, "y")["accuracy"]
+    labels[:] = inputs[:] = 255
+    assert fit.evaluate(None, "y")["accuracy"] == before
