@@ -4,6 +4,8 @@ Each row of `pieces` is one rectangle: its top, left, height and width in the ma
 row step and column step in the vector, and last the step between its columns in the matrix.
 """
 
+from typing import Any
+
 import numpy as np
 
 from mrfdsl.kernels.jit import kernel
@@ -41,20 +43,28 @@ def contrast(
     """
     for k in range(len(runs)):
         row, left, length, start, gap, down, across = runs[k]
-        own, columns, rise, first = both[row, left:], by_column[left:], by_row[row], firsts[row]
-        for c in range(length):
-            corner = start + c * gap
-            at, x = np.uint64(corner), np.uint64(corner + down)
-            y, xy = np.uint64(corner + across), np.uint64(corner + down + across)
-            if transpose:
-                joint, alone = own[c], columns[c] - own[c]
-                vector[at] += first - rise - alone
-                vector[x] += rise - joint
-                vector[y] += alone
-                vector[xy] += joint
-            else:
-                neither, along_x, along_y = vector[at], vector[x] - vector[at], vector[y] - vector[at]
-                own[c] = vector[xy] - vector[y] - along_x
-                columns[c] += along_y
-                rise, first = rise + along_x, first + neither
-        by_row[row], firsts[row] = rise, first
+        sums = both[row, left : left + length], by_column[left:], by_row[row], firsts[row]
+        if gap == 4 and down == 2 and across == 1:  # the usual steps, which as constants let the loop be vectorised
+            by_row[row], firsts[row] = _contrast_run(vector, start, 4, 2, 1, sums, transpose)
+        else:
+            by_row[row], firsts[row] = _contrast_run(vector, start, gap, down, across, sums, transpose)
+
+
+def _contrast_run(vector: Any, start: int, gap: int, down: int, across: int, sums: Any, transpose: bool) -> Any:
+    both, by_column, rise, first = sums
+    for c in range(len(both)):
+        corner = start + c * gap
+        at, x = np.uint64(corner), np.uint64(corner + down)
+        y, xy = np.uint64(corner + across), np.uint64(corner + down + across)
+        if transpose:
+            joint, alone = both[c], by_column[c] - both[c]
+            vector[at] += first - rise - alone
+            vector[x] += rise - joint
+            vector[y] += alone
+            vector[xy] += joint
+        else:
+            neither, along_x, along_y = vector[at], vector[x] - vector[at], vector[y] - vector[at]
+            both[c] = vector[xy] - vector[y] - along_x
+            by_column[c] += along_y
+            rise, first = rise + along_x, first + neither
+    return rise, first
