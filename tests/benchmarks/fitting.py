@@ -212,7 +212,7 @@ def _parts_of_speech(path):
 
 @benchmark
 def parts_of_speech():
-    """A task that nothing was tuned on. Both sides read the same CRFsuite file."""
+    """Both sides read the same CRFsuite file."""
     with tempfile.TemporaryDirectory() as name:
         _write_crfsuite(train := Path(name, "train"), _parts_of_speech(shared("data/conll2000/train.txt.gz")))
         theirs, objective = timed(lambda: _crfsuite(train, Path(name, "model")))
