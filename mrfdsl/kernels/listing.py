@@ -9,7 +9,8 @@ from mrfdsl.kernels.jit import compiled, inlined
 from mrfdsl.kernels.simd import WIDTH, bits, load, ones, peek, put, select, splat
 
 # For each byte, where its ones are. The spare rows let a whole vector be read from the last.
-_PLACES = np.argsort(np.arange(256 + WIDTH // 8)[:, None] >> np.arange(8) & 1 == 0, stable=True).astype(np.int32)
+_BITS = (np.arange(256 + WIDTH // 8)[:, None] >> np.arange(8)) % 2
+_PLACES = np.argsort(-_BITS, stable=True).astype(np.int32)
 
 
 @compiled

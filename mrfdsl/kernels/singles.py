@@ -28,5 +28,5 @@ def count(
                 share = select(code == level, own, zero)
                 if len(soft) and bits(code < 0):
                     share = select(code < 0, own * peek(soft, (offsets[v] + level) * lanes + lane), share)
-                total = total + share
+                total = total + select(own == 0.0, zero, share)  # past the last lane, `soft` may hold anything
             tables[np.uint64(which[c]), level] += summed(total)

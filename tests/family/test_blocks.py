@@ -140,6 +140,8 @@ def test_biases_count_the_weight_at_each_level(dtype, soft):
     text = "var x[300]: bit\nclique (x[i]) for i in 300"
     structure, _, state, rng = setting(text, dtype, soft=soft, lanes=45)
     weight = rng.normal(size=(1, 45)).astype(dtype)
+    if soft:
+        state.soft[(state.codes >= 0).repeat(2, 0)] = np.nan  # what stands at a known cell does not count
     expected = state.indicators(structure.layout) @ weight[0]
     np.testing.assert_allclose(structure.statistics(state, weight), expected, atol=1e-4)
 
