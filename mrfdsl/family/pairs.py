@@ -237,15 +237,17 @@ class Pairs:
 
     def mean_field(self, theta: np.ndarray, means: np.ndarray, out: np.ndarray) -> None:
         """Add to `out[row]` the field where the indicators are at their `means[row]`, without building the matrix."""
-        sides = self.left, self.right
-        pulls = self.map.multiply(theta, *(side.read(means).astype(theta.dtype) for side in sides))
-        for side, pull in zip(sides, pulls, strict=True):
+        pulls = self.map.multiply(theta, *self._means(means, theta.dtype))
+        for side, pull in zip((self.left, self.right), pulls, strict=True):
             side.add(pull, out)
 
     def mean_field_transpose(self, means: np.ndarray, field: np.ndarray, out: np.ndarray) -> None:
         sums = [np.ascontiguousarray(side.read(field)) for side in (self.left, self.right)]
-        left, right = (side.read(means).astype(out.dtype) for side in (self.left, self.right))
-        self.map.multiply_transpose(sums, left, right, out)
+        self.map.multiply_transpose(sums, *self._means(means, out.dtype), out)
+
+    def _means(self, means: np.ndarray, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+        """Of each side's φ, from those of the indicators."""
+        return self.left.read(means).astype(dtype), self.right.read(means).astype(dtype)
 
     @property
     def _directions(self) -> list[tuple[Side, Side]]:

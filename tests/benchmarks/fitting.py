@@ -109,10 +109,13 @@ def rbm_likelihood():
     report("An RBM's likelihood", ours, "scikit-learn", theirs, f"{found:.1f} in {updates} updates, against {best:.1f}")
 
 
-def _chunking_sentences(path):
+def _conll_sentences(path):
     text = (gzip.decompress if path.suffix == ".gz" else bytes)(path.read_bytes()).decode()
-    for block in text.strip().split("\n\n"):
-        rows = [line.split() for line in block.splitlines()]
+    return ([line.split() for line in block.splitlines()] for block in text.strip().split("\n\n"))
+
+
+def _chunking_sentences(path):
+    for rows in _conll_sentences(path):
         yield (
             [
                 [
@@ -204,8 +207,8 @@ def _spelt(word):
 
 
 def _parts_of_speech(path):
-    for block in gzip.decompress(path.read_bytes()).decode().strip().split("\n\n"):
-        words, tags, _ = zip(*map(str.split, block.splitlines()), strict=True)
+    for rows in _conll_sentences(path):
+        words, tags, _ = zip(*rows, strict=True)
         near = ["", *words, ""]
         yield [[f"{d}={near[t + d]}" for d in range(3)] + _spelt(word) for t, word in enumerate(words)], tags
 
