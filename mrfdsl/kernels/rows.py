@@ -5,26 +5,42 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import SQUARE, WIDTH, load, padded, peek, put, splat, store, transpose
+from mrfdsl.kernels.simd import WIDTH, load, padded, peek, put, splat, store, transposer
 
 _STRIP = 16  # result rows that are turned together
-_PANEL = 1 << 13  # numbers
+_PANEL = 12_000  # numbers
 
 
 @inlined
-def _turn(
+def _turn_numbers(
     source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int, add: bool
 ) -> None:
     """Copy or `add` a block of `rows` by `columns` from `source` to `target`, transposed."""
-    for c in range(0, columns, SQUARE):
-        for r in range(0, rows, SQUARE):
-            if r + SQUARE <= rows and c + SQUARE <= columns:
+    for r in range(rows):
+        for c in range(columns):
+            at, value = np.uint64(place + c * stride + r), source[np.uint64(start + r * step + c)]
+            target[at] = target[at] + value if add else value
+
+
+def _by_squares(size: int, turn_edge: Any) -> Any:
+    """`turn_edge`, but with all the whole squares of `size` turned in registers."""
+    transpose = transposer(size)
+
+    def turn_block(
+        source: Any, start: int, step: int, target: Any, place: int, stride: int, rows: int, columns: int, add: bool
+    ) -> None:
+        for r in range(0, rows, size):
+            height = min(size, rows - r)
+            whole = columns - columns % size if height == size else 0
+            for c in range(0, whole, size):
                 transpose(source, start + r * step + c, step, target, place + c * stride + r, stride, add)
-            else:
-                for i in range(r, min(r + SQUARE, rows)):
-                    for j in range(c, min(c + SQUARE, columns)):
-                        at, value = np.uint64(place + j * stride + i), source[np.uint64(start + i * step + j)]
-                        target[at] = target[at] + value if add else value
+            here, there = start + r * step + whole, place + whole * stride + r
+            turn_edge(source, here, step, target, there, stride, height, columns - whole, add)
+
+    return inlined(turn_block)
+
+
+_turn = _by_squares(16, _by_squares(8, _turn_numbers))
 
 
 @compiled
@@ -48,9 +64,9 @@ def turn(source: np.ndarray, target: np.ndarray, begin: int, end: int) -> None:
 
 
 @inlined
-def _sum(first: Any, picked: Any, gains: Any, row: int, held: Any, at: int, pitch: int, even: Any) -> Any:
+def _sum(picked: Any, gains: Any, begin: int, end: int, held: Any, at: int, pitch: int, even: Any) -> Any:
     """`even` plus the picked rows of one tile. Two running sums keep the adders busy."""
-    p, stop, one, odd = np.uint64(first[row]), np.uint64(first[row + 1]), np.uint64(1), splat(np.float32(0))
+    p, stop, one, odd = np.uint64(begin), np.uint64(end), np.uint64(1), splat(np.float32(0))
     while p < stop and len(gains):
         even = even + load(held, at + picked[p] * pitch) * gains[p]
         p += one
@@ -87,13 +103,14 @@ def sum_rows(
     source, step = dense.ravel(), dense.shape[1]
     span = WIDTH * (1 if out_turned else max(_PANEL // (WIDTH * depth + 1), 1))
     panel, strip, zero = padded(dense, depth, span).ravel(), padded(dense, _STRIP, WIDTH).ravel(), splat(np.float32(0))
-    panel[: len(panel) * dense_turned] = 0  # a narrow last tile would hold anything
     for left in range(begin, end, span):
         right = min(left + span, end)
         in_place = not dense_turned and (right - left) % WIDTH == 0 and len(picked) < 4 * depth
         for column in range(left, left if in_place else right, WIDTH):
             width, tile = min(WIDTH, right - column), (column - left) * depth
             if dense_turned:
+                for k in range(depth if width < WIDTH else 0):  # or else the rest of the tile would hold anything
+                    store(panel, tile + k * WIDTH, zero)
                 _turn(source, column * step, step, panel, tile, WIDTH, width, depth, False)
             else:
                 for k in range(depth):
@@ -101,14 +118,19 @@ def sum_rows(
         held, start, reach, pitch = (source, left, 1, step) if in_place else (panel, 0, depth, WIDTH)
         for top in range(0, rows if out_turned else 0, _STRIP):
             height = min(_STRIP, rows - top)
-            for r in range(height):
-                store(strip, r * WIDTH, _sum(first, picked, gains, top + r, held, start, pitch, zero))
+            for r in range(top, top + height):
+                store(strip, (r - top) * WIDTH, _sum(picked, gains, first[r], first[r + 1], held, start, pitch, zero))
             _turn(strip, 0, WIDTH, target, left * stride + top, stride, height, right - left, add)
+        tiles, rest = divmod(right - left, WIDTH)
         for r in range(0 if out_turned else rows):
-            for column in range(left, left if add and first[r] == first[r + 1] else right, WIDTH):
-                at, tile = r * stride + column, start + (column - left) * reach
-                total = _sum(first, picked, gains, r, held, tile, pitch, peek(target, at) if add else zero)
-                put(target, at, min(WIDTH, right - column), total)
+            p, q, at, tile = first[r], first[r + 1], r * stride + left, start
+            if add and p == q:
+                continue
+            for _ in range(tiles):
+                store(target, at, _sum(picked, gains, p, q, held, tile, pitch, load(target, at) if add else zero))
+                at, tile = at + WIDTH, tile + WIDTH * reach
+            if rest:
+                put(target, at, rest, _sum(picked, gains, p, q, held, tile, pitch, peek(target, at) if add else zero))
 
 
 @compiled

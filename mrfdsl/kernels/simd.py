@@ -20,7 +20,6 @@ from mrfdsl.kernels.jit import inlined
 
 WIDTH = 32
 BYTES = 4 * WIDTH  # in a vector of integers
-SQUARE = 8  # the side of the block that `transpose` turns
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 
@@ -240,28 +239,38 @@ def _shuffled(context: Any, builder: Any, row: Any, places: Any) -> Any:
     return found
 
 
-@intrinsic
-def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any, add: Any) -> Any:
-    """Copy, or `add`, the square whose rows begin at `start + k * step` to the columns of the one at `place`."""
+def transposer(size: int) -> Any:
+    """Copy, or `add`, the square whose `size` rows begin at `start + k * step` to the columns of the one at `place`."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
-        def row(kind: Any, array: Any, first: Any, distance: Any, k: int) -> Any:
-            position = builder.add(first, builder.mul(distance, first.type(k)))
-            return _address(context, builder, kind, array, position, SQUARE)
+    @intrinsic
+    def transpose(_: Any, source: Any, start: Any, step: Any, target: Any, place: Any, stride: Any, add: Any) -> Any:
+        def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+            def row(kind: Any, array: Any, first: Any, distance: Any, k: int) -> Any:
+                position = builder.add(first, builder.mul(distance, first.type(k)))
+                return _address(context, builder, kind, array, position, size)
 
-        rows = [builder.load(row(source, values[0], values[1], values[2], k), align=1) for k in range(SQUARE)]
-        for side in (4, 2, 1):  # swap the blocks off the diagonal, and then do so within each block
-            picks = [_picks([k & ~side | own | SQUARE * bool(k & side) for k in range(SQUARE)]) for own in (0, side)]
-            rows = [builder.shuffle_vector(rows[k & ~side], rows[k | side], picks[k & side > 0]) for k in range(SQUARE)]
-        places = [row(target, values[3], values[4], values[5], k) for k in range(SQUARE)]
-        plus = builder.fadd if target.dtype in types.real_domain else builder.add
-        with builder.if_else(values[6]) as branches:
-            for branch, adding in zip(branches, (True, False), strict=True):
-                with branch:
-                    for own, at in zip(rows, places, strict=True):
-                        builder.store(plus(own, builder.load(at, align=1)) if adding else own, at, align=1)
+            rows = [builder.load(row(source, values[0], values[1], values[2], k), align=1) for k in range(size)]
+            rows = _transposed(builder, rows)
+            places = [row(target, values[3], values[4], values[5], k) for k in range(size)]
+            plus = builder.fadd if target.dtype in types.real_domain else builder.add
+            with builder.if_else(values[6]) as branches:
+                for branch, adding in zip(branches, (True, False), strict=True):
+                    with branch:
+                        for own, at in zip(rows, places, strict=True):
+                            builder.store(plus(own, builder.load(at, align=1)) if adding else own, at, align=1)
 
-    return types.void(source, types.intp, types.intp, target, types.intp, types.intp, types.boolean), generate
+        return types.void(source, types.intp, types.intp, target, types.intp, types.intp, types.boolean), generate
+
+    return transpose
+
+
+def _transposed(builder: Any, rows: list[Any]) -> list[Any]:
+    """Swap the blocks off the diagonal, and then do so within each block."""
+    side = size = len(rows)
+    while side := side // 2:
+        picks = [_picks([k & ~side | own | size * bool(k & side) for k in range(size)]) for own in (0, side)]
+        rows = [builder.shuffle_vector(rows[k & ~side], rows[k | side], picks[k & side > 0]) for k in range(size)]
+    return rows
 
 
 @intrinsic
