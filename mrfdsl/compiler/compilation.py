@@ -266,15 +266,18 @@ def _state(ground: Ground, layout: Layout) -> State:
     binding = ground.binding
     lanes = 1 if binding.conditional else binding.examples
     require_memory(lanes * (layout.discrete + 8 * layout.reals), "This data", "Use fewer rows")
-    state = layout.blank(lanes)
+    state = State(np.empty((layout.discrete, lanes), layout.code_type), np.empty((layout.reals, lanes)))
     for name, placed in ground.arrays.items():
-        if binding.observations and not placed.hidden:
-            values, span = binding.observations.values[name], placed.span
-            values = values[ground.cells(name)][None] if binding.conditional else values.reshape(lanes, -1)
-            if not placed.array.domains:
-                transposed(values, state.reals[span.start - layout.discrete : span.stop - layout.discrete])
-            elif transposed(values, state.codes[span]).min(initial=0) < FREE:
-                np.maximum(state.codes[span], FREE, out=state.codes[span])
-            elif lanes > 1 and values.flags.c_contiguous:
-                state.keep_by_lane(span, values)
+        span, real = placed.span, not placed.array.domains
+        own = state.reals[span.start - layout.discrete : span.stop - layout.discrete] if real else state.codes[span]
+        if not binding.observations or placed.hidden:
+            own.fill(np.nan if real else FREE)
+            continue
+        values = binding.observations.values[name]
+        values = values[ground.cells(name)][None] if binding.conditional else values.reshape(lanes, -1)
+        transposed(values, own)
+        if not real and own.min(initial=0) < FREE:
+            np.maximum(own, FREE, out=own)
+        elif not real and lanes > 1 and values.flags.c_contiguous:
+            state.keep_by_lane(span, values)
     return state

@@ -39,7 +39,7 @@ class BitPairs(Pairs):
     @cached_property
     def _runs(self) -> np.ndarray:
         """For `kernels.packing.contrast`."""
-        top, left = (self.scopes - [self.left.variables.start, self.right.variables.start]).T
+        top, left = self._places
         start, down, across = self.steps.T
         first, gap = rows_of(top, left, 1, start, down, across)
         length = np.diff(first, append=len(top))

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from mrfdsl.family.cache import Cache
 from mrfdsl.family.curves import Curve
 from mrfdsl.family.maps import Packed, Sparse
 from mrfdsl.family.state import Layout, State
@@ -31,7 +33,7 @@ class Side:
     variables: slice
     values: np.ndarray | None
 
-    @property
+    @cached_property
     def real(self) -> bool:
         return self.variables.start >= self.layout.discrete
 
@@ -46,6 +48,10 @@ class Side:
     @property
     def width(self) -> int:
         return int(self.offsets[-1])
+
+    def extents(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Where the columns of the variables at these `places` begin, and how many they are."""
+        return self.offsets.take(places), np.diff(self.offsets).take(places)
 
     @cached_property
     def _among_reals(self) -> slice:
@@ -145,8 +151,9 @@ class Side:
         if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
         active, (level, numbers), codes = vectorised("listing").active, self._listed, state.codes[self.variables]
-        first, picked = state.of_codes((self, by_lane), lambda: active(codes, self.offsets, level, by_lane))
-        return Rows(first, picked, levels=numbers)
+        return state.of_codes(
+            (self, by_lane), lambda: Rows(*active(codes, self.offsets, level, by_lane), levels=numbers)
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,8 +168,9 @@ class Pairs:
     sign: int = 1  # of W against θ, which two sides that are one cannot carry
     # Where several blocks add up to one function of two levels, the first tabulates all of it and the others none.
     table: np.ndarray | None = None
+    derived: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
-    @property
+    @cached_property
     def within(self) -> bool:
         return self.left is self.right
 
@@ -183,19 +191,18 @@ class Pairs:
     def map(self) -> Packed:
         shape = self.left.width, self.right.width
         start, down, across = self.steps.T
-        (top, height), (left, width) = self._extents
-        corner = start - top * shape[1] - left
-        if not self.within and len(start) == shape[0] * shape[1] and (corner == corner[0]).all():
-            return Packed(np.array([[0, 0, *shape, corner[0], shape[1], 1, 1]]), shape, symmetric=False)
+        row, column = self._places
+        if not self.within and len(start) == shape[0] * shape[1]:  # then each variable has one column
+            corner = start - (row * shape[1] + column)
+            if (corner == corner[0]).all():
+                return Packed(np.array([[0, 0, *shape, corner[0], shape[1], 1, 1]]), shape, symmetric=False)
+        (top, height), (left, width) = self.left.extents(row), self.right.extents(column)
         return Packed.of([top, left, height, width, start, down, across], shape, self.within, self.sign)
 
     @property
-    def _extents(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each side: where each pair's columns begin, and how many they are."""
-        places = [
-            (side.offsets, self.scopes[:, k] - side.variables.start) for k, side in enumerate((self.left, self.right))
-        ]
-        return [(offsets.take(at), np.diff(offsets).take(at)) for offsets, at in places]
+    def _places(self) -> list[np.ndarray]:
+        """For each side: the number of each pair's member within it."""
+        return [self.scopes[:, k] - side.variables.start for k, side in enumerate((self.left, self.right))]
 
     def weights(self, theta: np.ndarray) -> np.ndarray:
         return self.map.apply(theta)
@@ -208,7 +215,8 @@ class Pairs:
         return source.operand(state, weights.dtype, by_lane=True), weights if source is self.left else weights.T
 
     def _sparser_first(self, state: State) -> tuple[Side, Side]:
-        swap = self.right.listed_share(state) < min(self.left.listed_share(state), _SPARSE) / 2
+        twice = 2 * self.right.listed_share(state)
+        swap = twice < _SPARSE and twice < self.left.listed_share(state)
         return (self.right, self.left) if swap else (self.left, self.right)
 
     def _outer(self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
@@ -227,9 +235,11 @@ class Pairs:
         )
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
-        for source, target in self._directions:
-            if target.is_among(wanted):
-                target.add_product(*self._pull(weights, state, source), out)
+        def toward_wanted() -> list[tuple[Side, Side]]:
+            return [(source, target) for source, target in self._directions if target.is_among(wanted)]
+
+        for source, target in self._directions if wanted is None else self.derived(wanted.tobytes(), toward_wanted):
+            target.add_product(*self._pull(weights, state, source), out)
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         sums = [self._outer(state, source, target.read(field)) for source, target in self._directions]

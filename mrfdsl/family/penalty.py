@@ -112,11 +112,11 @@ class Penalty:
         changes: dict[str, Any] = {"strength": strength} | ({"kind": kind, "starts": None} if kind else {})
         return Penalty(tuple(replace(c, **changes) if c.strength is None else c for c in self.charges))
 
-    @property
+    @cached_property
     def ridges(self) -> list[tuple[slice, float]]:
         return [(charge.span, charge.strength) for charge in self.charges if charge.kind == "l2" and charge.strength]
 
-    @property
+    @cached_property
     def sparse(self) -> list[Charge]:
         """The charges that make exact zeros."""
         return [charge for charge in self.charges if charge.kind != "l2" and charge.strength != 0]

@@ -28,8 +28,9 @@ class Layout:
     reals: int
     part: np.ndarray  # int32 [variable]: which of the examples that stand side by side it belongs to
     parts: int = 1
+    derived: Cache = field(default_factory=Cache, init=False, repr=False)
 
-    @property
+    @cached_property
     def discrete(self) -> int:
         return len(self.levels)
 
@@ -46,7 +47,7 @@ class Layout:
         """How many rows of a field belong to the discrete variables."""
         return int(self.offsets[-1])
 
-    @property
+    @cached_property
     def rows(self) -> int:
         return self.columns + 2 * self.reals
 
@@ -57,6 +58,9 @@ class Layout:
     def runs(self, variables: slice = slice(None), most: int | None = None) -> list[slice]:
         """Stretches of the discrete `variables` with equally many levels, of about `most` rows at most."""
         begin, end, _ = variables.indices(self.discrete)
+        return self.derived((begin, end, most), lambda: self._runs(begin, end, most))
+
+    def _runs(self, begin: int, end: int, most: int | None) -> list[slice]:
         edges = [begin, *(edge for edge in self._changes if begin < edge < end), end] if begin < end else []
         runs = []
         for start, stop in pairwise(edges):
@@ -68,10 +72,13 @@ class Layout:
     def _changes(self) -> list[int]:
         return (np.flatnonzero(np.diff(self.levels)) + 1).tolist()
 
+    def rows_of(self, variables: slice) -> slice:
+        """The rows of a field that belong to some discrete variables."""
+        return slice(self.offsets[variables.start], self.offsets[variables.stop])
+
     def by_level(self, array: np.ndarray, run: slice) -> np.ndarray:
         """The rows of `array` for one run, as a view `[variable, level, lane]`."""
-        rows = array[self.offsets[run.start] : self.offsets[run.stop]]
-        return rows.reshape(run.stop - run.start, int(self.levels[run.start]), array.shape[1])
+        return array[self.rows_of(run)].reshape(run.stop - run.start, int(self.levels[run.start]), array.shape[1])
 
     def by_part(self, values: np.ndarray, variables: slice) -> np.ndarray:
         """Sum `values[variable, lane]` within each part, in float64."""

@@ -62,7 +62,7 @@ class Summation:
     def field(self, potentials: Potentials, state: State, reused: np.ndarray | None = None) -> np.ndarray:
         """The logits of the independent set. In a `reused` field, only their rows are cleared."""
         if reused is not None:
-            reused[slice(*potentials.layout.offsets[[self._stretch.start, self._stretch.stop]])] = 0
+            reused[potentials.layout.rows_of(self._stretch)].fill(0)
         blank = state.softened(_zeros(potentials.layout.columns, state.lanes, potentials.theta.dtype))
         return potentials.field(blank, self.summed, add_to=reused)
 

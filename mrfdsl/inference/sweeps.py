@@ -203,7 +203,7 @@ class Sweeper:
             *links,
             np.empty((0, 0), np.float32) if bias is None else bias.astype(np.float32, copy=False),
             0 if bias is None else bias.shape[1] - state.lanes,
-            np.full(state.lanes, beta, np.float32),
+            np.array(beta, np.float32, ndmin=1),
             np.uint64(key.bits),
             sweeps,
             metropolis,

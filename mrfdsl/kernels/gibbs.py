@@ -122,13 +122,13 @@ def sweep(
     `reach[i]` to `reach[i + 1]`, and its table `[level of v, state of those]` begins at `starts[i]`.
     A two-level variable has one row, the log-odds. A logit is `beta[lane]` times the sum of its entries,
     plus `bias[offsets[v] + level, shift + lane]`. A cell that is not negative in `held` stays as it is.
-    `bias` and `held` may be empty.
+    `bias` and `held` may be empty, and one `beta` may stand for all.
     """
     x, logits = np.empty((len(codes), WIDTH), codes.dtype), np.empty((max(levels.max(), 2), WIDTH), np.float32)
     links, zero = (levels, first, starts, reach, neighbours, tables), splat(np.float32(0))
     pitch, step = codes.shape[1], bias.shape[1]
     for lane in range(begin, end, WIDTH):
-        lanes, cold = min(WIDTH, end - lane), peek(beta, lane)
+        lanes, cold = min(WIDTH, end - lane), peek(beta, lane) if len(beta) > 1 else splat(beta[0])
         for row in range(len(codes) if len(neighbours) or metropolis else 0):
             store(x, row * WIDTH, select(lane_numbers() < lanes, peek(codes, row * pitch + lane), 0))
         for turn in range(sweeps):

@@ -1,8 +1,8 @@
 """Matrix products on the thread pool: sums of rows where one side is sparse, and BLAS where it is not."""
 
 import sys
-from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ _TILE = 32
 _CACHED = 4096  # numbers in each of 64 rows that are turned together
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
+class Rows(NamedTuple):
     """A sparse matrix. Row r holds `gains` (or ones) in the columns `picked[first[r]:first[r + 1]]`.
 
     With `levels`, it stands for the matrix that has those two numbers in place of its zeros and ones.
@@ -24,7 +23,7 @@ class Rows:
 
     first: np.ndarray
     picked: np.ndarray
-    gains: np.ndarray = field(default_factory=lambda: np.empty(0, np.float32))
+    gains: np.ndarray = np.empty(0, np.float32)
     levels: tuple[float, float] = (0, 1)
 
 
@@ -48,19 +47,17 @@ def product(
     """
     rows, columns = len(left.first) - 1 if isinstance(left, Rows) else len(left), right.shape[1]
     out = np.empty((columns, rows) if turned else (rows, columns), right.dtype) if add_to is None else add_to
-    result = out[::every][:columns].T if turned else out[::every][:rows]
-    if isinstance(left, Rows) and left.levels != (0, 1):
-        _two_valued(left, right, turned, result, add_to is not None)
-        return out
-    if isinstance(left, Rows):
+    if isinstance(left, Rows) and left.levels == (0, 1):
         right_turned = not right.flags.c_contiguous
         dense = np.ascontiguousarray(right.T if right_turned else right)
         target = out.reshape(-1), every * out.shape[1], turned, add_to is not None
         arguments = left.first, left.picked, left.gains, dense, right_turned, *target
-        sum_rows = vectorised("rows").sum_rows
-        parallel_map(
-            lambda cut: sum_rows(*arguments, cut.start, cut.stop), _cuts(columns, 2 * len(left.picked) * columns)
-        )
+        sum_rows, cuts = vectorised("rows").sum_rows, _cuts(columns, 2 * len(left.picked) * columns)
+        parallel_map(lambda cut: sum_rows(*arguments, cut.start, cut.stop), cuts)
+        return out
+    result = out[::every][:columns].T if turned else out[::every][:rows]
+    if isinstance(left, Rows):
+        _two_valued(left, right, turned, result, add_to is not None)
         return out
 
     def multiply(cut: slice) -> None:
@@ -77,7 +74,7 @@ def product(
 def _two_valued(left: Rows, right: np.ndarray, turned: bool, result: np.ndarray, add: bool) -> None:
     """The matrix is `low` everywhere, plus `high − low` times its zeros and ones."""
     low, high = left.levels
-    found = product(replace(left, levels=(0, 1)), right, turned)
+    found = product(left._replace(levels=(0, 1)), right, turned)
     found *= high - low
     untouched = np.full(len(right), low, right.dtype) @ right
     if add:

@@ -70,8 +70,7 @@ def _shares(batch: Batch) -> np.ndarray:
 
         def count(run: slice) -> None:
             if state.codes[run].max() >= 0:
-                rows = slice(layout.offsets[run.start], layout.offsets[run.stop])
-                counts[rows] += state.indicators(layout, run, np.float32) @ weight
+                counts[layout.rows_of(run)] += state.indicators(layout, run, np.float32) @ weight
 
         parallel_map(count, layout.runs(most=(1 << 19) // state.lanes + 1))
     return counts / np.add.reduceat(counts, layout.offsets[:-1]).repeat(layout.levels)

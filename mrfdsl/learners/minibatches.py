@@ -54,11 +54,20 @@ def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batc
     state = batch.state
     seen = covering(state.unknown_shares < 1)
     codes, reals = state.by_lane(seen), state.derived("by lane", lambda: transposed(state.reals))
-    for run in np.array_split(rng.permutation(_evenly(batch.weight[0], draws, rng)), -(-draws // size)):
-        taken = batch.structure.layout.blank(len(run))
-        transposed(codes.take(run, 0), taken.codes[seen])
-        taken.reals[:] = reals.take(run, 0).T
-        yield 0, batch, Batch(batch.structure, taken, np.full((1, len(run)), 1 / len(run)))
+    for runs in _even_runs(rng.permutation(_evenly(batch.weight[0], draws, rng)), size):
+        lanes = runs.shape[1]
+        blank, weight = batch.structure.layout.blank(lanes), np.full((1, lanes), 1 / lanes)
+        for run in runs:
+            taken = State(blank.codes.copy(), reals.take(run, 0).T.copy())
+            transposed(codes.take(run, 0), taken.codes[seen])
+            yield 0, batch, Batch(batch.structure, taken, weight)
+
+
+def _even_runs(items: np.ndarray, most: int) -> list[np.ndarray]:
+    """`items` in the fewest runs of at most `most`, as the rows of two matrices. The first's are longer by one."""
+    length, longer = divmod(len(items), -(-len(items) // most))
+    first, rest = np.split(items, [longer * (length + 1)])
+    return [first.reshape(-1, length + 1), rest.reshape(-1, length)]
 
 
 def _evenly(weights: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:

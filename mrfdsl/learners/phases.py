@@ -79,9 +79,7 @@ class Phases:
     ) -> tuple[Gradient, State]:
         """The positive phase less the negative one, and where the chains end."""
         structure, data = batch.structure, batch.state
-        weight = np.empty((len(batch.weight), data.lanes + chains.lanes), potentials.theta.dtype)
-        weight[:, : data.lanes] = batch.weight
-        weight[:, data.lanes :] = batch.weight.sum(1, keepdims=True) / -chains.lanes
+        weight = self._kept((batch.weight.tobytes(), chains.lanes), lambda: _signed(batch, chains, potentials))
         if self._closed_stage is not None:
             both, chains = self._together(potentials, data, chains, sweeps, key)
             return Gradient(Batch(structure, both, weight), examples=data.lanes), chains
@@ -113,6 +111,12 @@ class Phases:
         exact.field(potentials, both, field)
         self._sweeper.draw(chains, field, last, key)
         return exact.normalised(both, field), chains
+
+
+def _signed(batch: Batch, chains: State, potentials: Potentials) -> np.ndarray:
+    """The weights of the examples, and then those of the chains, which cancel them."""
+    against = batch.weight.sum(1, keepdims=True) / -chains.lanes
+    return np.hstack([batch.weight, against.repeat(chains.lanes, 1)], dtype=potentials.theta.dtype)
 
 
 def _scratch(potentials: Potentials, exact: Summation, data: State, chains: State) -> tuple[np.ndarray, np.ndarray]:
