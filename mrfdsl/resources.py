@@ -165,6 +165,14 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return [results[position] for position in range(len(results))]
 
 
+def beside(function: Callable[[], Result]) -> Callable[[], Result]:
+    """Start `function` on the pool, if there is one. What this returns waits for its result."""
+    if (threads := thread_count()) < 2:
+        return function
+    future = _pool(threads - 1, os.getpid()).submit(copy_context().run, function)
+    return lambda: function() if future.cancel() else future.result()
+
+
 def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`parallel_map` for tasks that are long and independent, and so can go to a cluster if there is one."""
     if (cluster := current_cluster()) is None:

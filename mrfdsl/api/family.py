@@ -79,19 +79,15 @@ class Family:
 
     @staticmethod
     def of(binding: Binding, data: Any, options: Mapping[str, Any], optional: bool = False) -> tuple[Family, Examples]:
-        chosen, reading = DataOptions(**take(options, DATA_OPTIONS)), None
-        if data is not None:
-            reading = read(
-                _readable(data, binding),
-                binding.schema,
-                chosen,
-                binding.vocabulary if binding.vocabulary != Vocabulary() else None,
-                optional=optional,
-            )
+        return Family.of_reading(binding, first_reading(binding, data, options, optional), options)
+
+    @staticmethod
+    def of_reading(binding: Binding, reading: Reading | None, options: Mapping[str, Any]) -> tuple[Family, Examples]:
+        if reading:
             binding = replace(binding, vocabulary=reading.vocabulary, observations=reading.observations)
         compiled, shards = compile_model(binding)
-        examples = Examples(reading, shards)
-        return Family(compiled, chosen.remembered(), examples if binding.conditional else None), examples
+        examples, remembered = Examples(reading, shards), DataOptions(**take(options, DATA_OPTIONS)).remembered()
+        return Family(compiled, remembered, examples if binding.conditional else None), examples
 
     def read(
         self, data: Any, options: Mapping[str, Any], optional: bool = False, target: Collection[str] = ()
@@ -176,6 +172,15 @@ class Family:
 
     def __repr__(self) -> str:
         return f"<Family of {self.compiled.binding.program.source.name}: {self.compiled.size:,} features>"
+
+
+def first_reading(binding: Binding, data: Any, options: Mapping[str, Any], optional: bool = False) -> Reading | None:
+    """The data that a family is to be compiled with, if there is any."""
+    if data is None:
+        return None
+    chosen = DataOptions(**take(options, DATA_OPTIONS))
+    vocabulary = binding.vocabulary if binding.vocabulary != Vocabulary() else None
+    return read(_readable(data, binding), binding.schema, chosen, vocabulary, optional=optional)
 
 
 def _readable(data: Any, binding: Binding) -> Any:

@@ -169,7 +169,7 @@ def _options(learner: Any) -> dict[str, Any]:
 def _training_data(binding: Binding, data: Any, options: Mapping[str, Any], job: Job) -> TrainingData:
     reading = DataOptions(**take(options, DATA_OPTIONS))
     chunks = pieces(data, binding.schema, reading)
-    found = stream(binding, chunks, reading) if chunks else TrainingData.of(*Family.of(binding, data, options))
+    found = stream(binding, chunks, reading) if chunks else TrainingData.read(binding, data, options)
     if found.streamed and (job.bootstrap or job.select == "cv"):
         raise OptionError(
             "The bootstrap and cross-validation need the data in memory, and it comes in chunks. Use a sample of it."

@@ -136,7 +136,7 @@ def _coded(compiled: Compiled, options: DataOptions, apart: bool, piece: Piece) 
     for reading in piece.readings(lambda data: read(data, binding.schema, options, binding.vocabulary)):
         examples = Examples(reading, compiled.shards(reading.observations))
         require_possible(examples, compiled.start)
-        tally = Tally.of(examples)
+        tally = Tally.of(reading)
         for shard in filter(lambda shard: shard.batch.total, examples.shards):
             batch = shard.batch
             batch = batch if batch.weight.any(0).all() else batch.take(np.flatnonzero(batch.weight.any(0)))
@@ -151,5 +151,6 @@ def _together(tallies: Sequence[Tally], first: Examples) -> Tally:
         [(own.rows, own.incomplete_rows, own.missing_cells) for own in tallies], 0
     ).tolist()
     digest = hashlib.blake2b("".join(tally.fingerprint for tally in tallies).encode(), digest_size=12)
-    notes = (f"Read {len(tallies):,} chunks.", *(f"In the first chunk: {note}" for note in Tally.of(first).notes))
+    of_first = (f"In the first chunk: {note}" for note in Tally.of(first.reading).notes)
+    notes = (f"Read {len(tallies):,} chunks.", *of_first)
     return Tally(rows, incomplete, missing, notes, digest.hexdigest())

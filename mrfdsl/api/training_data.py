@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from mrfdsl.api.family import Examples, Family
+from mrfdsl.api.family import Examples, Family, first_reading
 from mrfdsl.api.scoring import require_possible
 from mrfdsl.compiler.compilation import Shard
+from mrfdsl.data import Reading
 from mrfdsl.family.structure import Batch
+from mrfdsl.graph.binding import Binding
 from mrfdsl.inference.keys import Key
 from mrfdsl.learners.problem import Problem, merged, worth_merging
+from mrfdsl.resources import beside
 
 
 @dataclass(frozen=True)
@@ -26,14 +31,15 @@ class Tally:
     fingerprint: str = ""
 
     @staticmethod
-    def of(examples: Examples) -> Tally:
-        if (reading := examples.reading) is None:
+    def of(reading: Reading | None) -> Tally:
+        if reading is None:
             return Tally()
-        digest = hashlib.sha256(examples.weights.tobytes())
-        for values in reading.observations.values.values():
+        observations = reading.observations
+        digest = hashlib.sha256(observations.weights.tobytes())
+        for values in observations.values.values():
             digest.update(np.ascontiguousarray(values if isinstance(values, np.ndarray) else values.data).data)
         return Tally(
-            examples.count, reading.incomplete_rows, reading.missing_cells, reading.notes, digest.hexdigest()[:24]
+            observations.count, reading.incomplete_rows, reading.missing_cells, reading.notes, digest.hexdigest()[:24]
         )
 
 
@@ -48,7 +54,14 @@ class TrainingData:
     streamed: bool = False
 
     @staticmethod
+    def read(binding: Binding, data: Any, options: Mapping[str, Any]) -> TrainingData:
+        reading = first_reading(binding, data, options)
+        tally = beside(lambda: Tally.of(reading))
+        return replace(TrainingData.of(*Family.of_reading(binding, reading, options)), tally=tally())
+
+    @staticmethod
     def of(family: Family, examples: Examples) -> TrainingData:
+        """Without a tally, which only a fit's own data needs."""
         require_possible(examples, family.compiled.start)
         rows = tuple(shard.batch for shard in examples.shards)
         hidden, unmerged = tuple(map(hidden_mask, examples.shards)), rows if (examples.weights % 1).any() else None
@@ -56,7 +69,7 @@ class TrainingData:
             family,
             tuple(merged(batch) if worth_merging(batch) else batch for batch in rows),
             hidden,
-            Tally.of(examples),
+            Tally(),
             examples.conditional,
             unmerged,
         )

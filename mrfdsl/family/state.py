@@ -158,8 +158,9 @@ class State:
         """φ `[row, lane]` of some discrete variables: 1 at a known level, and `soft` (or 0) where unknown."""
         blocks = [np.empty((0, self.lanes), dtype)]
         for run in layout.runs(variables):
-            codes = self.codes[run, None, :]
-            hot = (codes == np.arange(layout.levels[run.start], dtype=codes.dtype)[:, None]).astype(dtype)
+            codes, levels = self.codes[run, None, :], layout.levels[run.start]
+            hot = np.empty((len(codes), levels, self.lanes), dtype)
+            np.equal(codes, np.arange(levels, dtype=codes.dtype)[:, None], out=hot)
             if self.soft is not None:
                 np.copyto(hot, layout.by_level(self.soft, run), where=codes < 0)
             blocks.append(hot.reshape(-1, self.lanes))

@@ -72,7 +72,7 @@ def _shares(batch: Batch) -> np.ndarray:
             if state.codes[run].max() >= 0:
                 counts[layout.rows_of(run)] += state.indicators(layout, run, np.float32) @ weight
 
-        parallel_map(count, layout.runs(most=(1 << 19) // state.lanes + 1))
+        parallel_map(count, layout.runs(most=(1 << 20) // state.lanes + 1))
     return counts / np.add.reduceat(counts, layout.offsets[:-1]).repeat(layout.levels)
 
 
