@@ -25,11 +25,12 @@ from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.grounding import Cliques, Ground
 from mrfdsl.kernels.products import transposed
 from mrfdsl.language.syntax import ParamDecl
-from mrfdsl.resources import parallel_map, require_memory
+from mrfdsl.resources import parallel_map, require_memory, spans
 
 _SHARD, _LEAST_SHARD = 30_000, 8000  # variables, where examples stand side by side
 BYTES_PER_PARAMETER = 80  # θ, its gradient and an optimiser's memory
 _MOST_KEYS = 2**56
+_FILLED = 1 << 22  # cells that are worth handing to a thread
 
 
 @dataclass(frozen=True, eq=False)
@@ -271,7 +272,7 @@ def _state(ground: Ground, layout: Layout) -> State:
         span, real = placed.span, not placed.array.domains
         own = state.reals[span.start - layout.discrete : span.stop - layout.discrete] if real else state.codes[span]
         if not binding.observations or placed.hidden:
-            own.fill(np.nan if real else FREE)
+            _fill(own, np.nan if real else FREE)
             continue
         values = binding.observations.values[name]
         values = values[ground.cells(name)][None] if binding.conditional else values.reshape(lanes, -1)
@@ -281,3 +282,8 @@ def _state(ground: Ground, layout: Layout) -> State:
         elif not real and lanes > 1 and values.flags.c_contiguous:
             state.keep_by_lane(span, values)
     return state
+
+
+def _fill(rows: np.ndarray, value: float) -> None:
+    """On threads, since the first touch of fresh memory is slow."""
+    parallel_map(lambda cut: rows[cut].fill(value), spans(len(rows), 1 + _FILLED // (rows.shape[1] + 1)))
