@@ -206,23 +206,64 @@ def _spelt(word):
     return [*dict.fromkeys(parts), *filter(shape.get, shape)]
 
 
+def _windows(name, items):
+    near = ["", *items, ""]
+    return [[f"{name}{d}={near[t + d]}" for d in range(3)] for t in range(len(items))]
+
+
+def _word_features(words):
+    return [near + _spelt(word) for near, word in zip(_windows("", words), words, strict=True)]
+
+
 def _parts_of_speech(path):
     for rows in _conll_sentences(path):
         words, tags, _ = zip(*rows, strict=True)
-        near = ["", *words, ""]
-        yield [[f"{d}={near[t + d]}" for d in range(3)] + _spelt(word) for t, word in enumerate(words)], tags
+        yield _word_features(words), tags
 
 
-@benchmark
-def parts_of_speech():
-    """Both sides read the same CRFsuite file."""
+def _phrases(path):
+    """Chunks of four kinds, which make nine labels, as named entities usually do."""
+    for rows in _conll_sentences(path):
+        words, tags, chunks = zip(*rows, strict=True)
+        labels = [chunk if chunk[2:] in ("NP", "VP", "PP", "ADVP") else "O" for chunk in chunks]
+        yield list(map(list.__add__, _word_features(words), _windows("tag", tags))), labels
+
+
+def _masc(folder):
+    """Its sentences are lines of word_tag."""
+    for path in sorted(folder.glob("*/*.txt")):
+        for line in path.read_text(errors="replace").splitlines():
+            if pairs := [token.rsplit("_", 1) for token in line.split() if re.fullmatch(".+_[^_]+", token)]:
+                words, tags = zip(*pairs, strict=True)
+                yield _word_features(words), tags
+
+
+def _race_on_one_file(work, sentences):
     with tempfile.TemporaryDirectory() as name:
-        _write_crfsuite(train := Path(name, "train"), _parts_of_speech(shared("data/conll2000/train.txt.gz")))
+        _write_crfsuite(train := Path(name, "train"), sentences)
         theirs, objective = timed(lambda: _crfsuite(train, Path(name, "model")))
         ours, remark = _until(
             objective, lambda max_iter: model("chain_crf").fit(train, format="crfsuite", max_iter=max_iter)
         )
-    report("Part-of-speech training", ours, "CRFsuite", theirs, remark)
+    report(work, ours, "CRFsuite", theirs, remark)
+
+
+@benchmark
+def parts_of_speech():
+    _race_on_one_file("Part-of-speech training", _parts_of_speech(shared("data/conll2000/train.txt.gz")))
+
+
+@benchmark
+def few_labels():
+    _race_on_one_file("Training with nine labels", _phrases(shared("data/conll2000/train.txt.gz")))
+
+
+@benchmark
+def other_corpus():
+    """Data that nothing was tuned on."""
+    if "MASC" not in os.environ:
+        raise Unavailable("the variable MASC does not name the folder masc_tagged of NLTK's corpora")
+    _race_on_one_file("Part-of-speech training on MASC", _masc(Path(os.environ["MASC"])))
 
 
 @benchmark
