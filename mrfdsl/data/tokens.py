@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -14,11 +15,11 @@ from mrfdsl.data.names import quoted
 from mrfdsl.data.records import Places, Table, as_met, table_of
 from mrfdsl.data.request import Request, common_axes, has_axis
 from mrfdsl.errors import DataError, counted
-from mrfdsl.resources import parallel_map, spans
+from mrfdsl.resources import parallel_map
 
 _NAME_AND_VALUE = re.compile(r"((?:\\[:\\]|[^:])*+):?(.*)")
 _ESCAPE = re.compile(r"\\([:\\])")
-_PIECE = 2_000_000  # bytes that one task splits
+_PIECE = 2_000_000  # characters that one task splits
 
 
 @dataclass(frozen=True)
@@ -48,20 +49,19 @@ def _split(text: str, source: str, tabs: bool) -> _Lines:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    content = text.encode()
-    ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
-    offsets = np.concatenate([[0], ends + 1, [len(content)]]).astype(np.int64)
-    lines = pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, [None, *map(pa.py_buffer, (offsets, content))])
-
-    def split(some: slice) -> tuple[Any, np.ndarray]:
+    def split(piece: tuple[int, int]) -> tuple[Any, np.ndarray]:
+        content = text[piece[0] + 1 : piece[1]].encode()
+        ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
+        offsets = np.concatenate([[0], ends + 1, [len(content)]]).astype(np.int64)
+        lines = pa.Array.from_buffers(pa.large_string(), len(ends) + 1, [None, *map(pa.py_buffer, (offsets, content))])
         if tabs:  # a line may begin with a tab, where it has no label
-            parts = pc.split_pattern(pc.ascii_rtrim_whitespace(lines[some]), "\t")
+            parts = pc.split_pattern(pc.ascii_rtrim_whitespace(lines), "\t")
         else:
-            parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines[some]))
+            parts = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
         return parts.flatten().dictionary_encode(), np.diff(np.from_dlpack(parts.offsets))
 
-    cuts = spans(len(lines), 1 + len(lines) * _PIECE // (len(content) + 1))
-    pieces, counts = zip(*parallel_map(split, cuts), strict=True)
+    breaks = {text.rfind("\n", at - _PIECE, at) for at in range(_PIECE, len(text), _PIECE)}
+    pieces, counts = zip(*parallel_map(split, pairwise(sorted({-1, *breaks, len(text)}))), strict=True)
     fields, sizes = replace(arrow_cells(pa.chunked_array(pieces)), verbatim=True), np.concatenate(counts)
     del pieces
     pa.default_memory_pool().release_unused()  # or Arrow keeps several times the file for the rest of the fit

@@ -109,6 +109,16 @@ def test_later_attributes_are_matched_by_name(saved):
     assert (flat(reading, "label"), flat(reading, "value")) == ([1, M], [[0, 2], [1, 0]])
 
 
+@pytest.mark.parametrize("piece", range(1, 26, 3))
+@pytest.mark.parametrize("edge", ["", "\n", "\n\n"])
+def test_lines_are_read_alike_wherever_a_large_file_is_cut(saved, piece, edge, monkeypatch):
+    monkeypatch.setattr("mrfdsl.data.tokens._PIECE", piece)
+    path = saved(f"{edge}é A\nlonger B\n\n \n日本 A\n\né B{edge}", "d.txt")
+    reading = train(path, TAGGER, format="conll", names="word,tag")
+    assert [reading.vocabulary.levels["word"][0][k] for k in flat(reading, "word")] == ["é", "longer", "日本", "é"]
+    assert [reading.origin.where(k) for k in range(3)] == [f"d.txt, line {k + len(edge)}" for k in (1, 5, 7)]
+
+
 def test_conll_tokens_are_verbatim(saved):
     first = train(saved('" A\n# B\n? A\n\n\nNA B\n1.5 A\n1.50 A\n', "d.txt"), TAGGER, format="conll", names="word,tag")
     assert first.vocabulary.levels["word"] == (('"', "#", "1.5", "1.50", "?", "NA"),)
