@@ -14,6 +14,7 @@ from mrfdsl.kernels.elementary import exp
 from mrfdsl.kernels.jit import compiled, helper, inlined
 from mrfdsl.kernels.simd import (
     WIDTH,
+    fetch,
     item,
     lane_numbers,
     largest,
@@ -32,7 +33,7 @@ from mrfdsl.kernels.tapes import Tape, Work
 allowed, cells_of, index, normaliser, pattern_at, step_at = map(
     helper, (tapes.allowed, tapes.cells_of, tapes.index, tapes.normaliser, tapes.pattern_at, tapes.step_at)
 )
-_CACHED = 64  # rows
+_CACHED, _AHEAD = 64, 4  # rows
 
 
 @partial(compiled, fast=False)
@@ -172,6 +173,9 @@ def share_matrix(
             left, _, _, part = step_at(tape.steps, index(start + row))
             a, v = work.at[left] + s, tape.summed[index(start + row)]
             low, high = allowed(evidence, v, count)
+            coming = work.at[tape.steps[index(min(start + row + _AHEAD, stop - 1)), 0]] + s
+            fetch(values, coming)  # a row takes too long for the processor to look past it
+            fetch(mass, coming)
             own = select(lanes < low - s, 0.0, select(lanes < high - s, load(values, a), 0.0))
             share = own * _combined(ratios, row * ratios.shape[1], 1, turned, s, 0, cells)
             _add(mass, a, count - s, share * (weight[part] if left < tape.first else 1.0))

@@ -20,6 +20,7 @@ from mrfdsl.kernels.jit import inlined
 
 WIDTH = 32
 BYTES = 4 * WIDTH  # in a vector of integers
+_LINE = 64  # bytes
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 
@@ -160,6 +161,19 @@ def item(_: Any, array: Any, position: Any) -> Any:
         return builder.load(builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]]))
 
     return array.dtype(array, types.intp), generate
+
+
+@intrinsic
+def fetch(_: Any, array: Any, position: Any) -> Any:
+    """Start to bring the vector at `position` into the cache. It may lie outside the array."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        start = builder.bitcast(_address(context, builder, array, *values), _BYTE.as_pointer())
+        for offset in range(0, WIDTH * array.dtype.bitwidth // 8, _LINE):
+            line = builder.gep(start, [_INT(offset)])
+            call(builder, "llvm.prefetch.p0", ir.VoidType(), [line, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, types.intp), generate
 
 
 def _as_stored(context: Any, builder: Any, array: Any, vector: Any, value: Any) -> Any:
@@ -339,7 +353,7 @@ def padded(like: Any, rows: int, columns: int) -> Any:
     """A new, empty matrix whose rows are whole vectors and begin on a cache line."""
     pitch = -(-columns // WIDTH) * WIDTH
     spare = np.empty(rows * pitch + WIDTH, like.dtype)
-    skip = -np.int64(spare.ctypes.data) % 64 // spare.itemsize
+    skip = -np.int64(spare.ctypes.data) % _LINE // spare.itemsize
     return spare[skip : skip + rows * pitch].reshape(rows, pitch)
 
 
