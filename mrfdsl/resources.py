@@ -4,11 +4,12 @@ import os
 import re
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _SHARE_OF_FREE_MEMORY = 0.8
 _ALWAYS_AFFORDABLE = 10**7
+_REMEMBERED = 0.05  # seconds for which the free memory is taken to stay the same
 
 _threads: ContextVar[int | None] = ContextVar("threads", default=None)
 _memory: ContextVar[int | None] = ContextVar("memory", default=None)
@@ -94,7 +96,13 @@ def current_cluster() -> Any:
 
 
 def memory_budget() -> int:
-    return _memory.get() or int(_SHARE_OF_FREE_MEMORY * psutil.virtual_memory().available)
+    return _memory.get() or int(_SHARE_OF_FREE_MEMORY * _free_memory(time.monotonic() // _REMEMBERED))
+
+
+@lru_cache(1)
+def _free_memory(moment: float) -> int:
+    """Asking takes long enough to matter in every iteration of a fit."""
+    return psutil.virtual_memory().available
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:

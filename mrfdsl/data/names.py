@@ -23,8 +23,8 @@ def cell_names(name: str, axes: Sequence[Elements]) -> list[str]:
 
 def bare_labels(axes: Sequence[Elements]) -> list[Label]:
     """The labels of an array with one plain index, which can name columns on their own."""
-    elements = [e if isinstance(e, tuple) else (e,) for e in axes[0]] if len(axes) == 1 else []
-    return [element[0] for element in elements if len(element) == 1]
+    elements = axes[0] if len(axes) == 1 else ()
+    return [e[0] if isinstance(e, tuple) else e for e in elements if not isinstance(e, tuple) or len(e) == 1]
 
 
 def column_names(arrays: Mapping[str, Sequence[Elements]]) -> dict[str, list[str]]:

@@ -216,10 +216,9 @@ class JunctionTree:
         least = np.ones(len(tape.home))
         if scaled:
             with np.errstate(under="ignore"):
-                least[: len(plan.table)] = np.exp(depth)[plan.table]
+                least[: len(plan.table)] = np.exp(depth).take(plan.table)
         work = Work(values, values[:0], tape.home.copy(), least, np.empty(len(tape.steps), real), _FLOOR[real])
-        shift = np.bincount(plan.part, peak[plan.table], self._network.parts)
-        return work, np.zeros((lanes, 1)) + shift
+        return work, np.zeros((lanes, 1)) + np.bincount(plan.part, peak.take(plan.table), self._network.parts)
 
 
 def _precision(tables: Tables) -> type:
