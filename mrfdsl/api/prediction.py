@@ -108,9 +108,8 @@ class Prediction:
                 continue
             table = domains.table[shard.ground.domain[span]]
             own = np.zeros((len(table), shard.batch.state.lanes, len(domains.alphabet)))
-            own[np.nonzero(table >= 0)[0], :, table[table >= 0]] = found.marginals[
-                layout.offsets[span.start] : layout.offsets[span.stop]
-            ]  # type: ignore[index]
+            assert found.marginals is not None
+            own[np.nonzero(table >= 0)[0], :, table[table >= 0]] = found.marginals[layout.rows_of(span)]
             each.append(own)
         return self.examples.cells(name, each)
 

@@ -151,9 +151,12 @@ class Side:
         if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
         active, (level, numbers), codes = vectorised("listing").active, self._listed, state.codes[self.variables]
-        return state.of_codes(
-            (self, by_lane), lambda: Rows(*active(codes, self.offsets, level, by_lane), levels=numbers)
-        )
+
+        def rows() -> Rows:
+            first, picked = active(codes, self.offsets, level, by_lane)
+            return Rows(first, picked, levels=numbers)
+
+        return state.of_codes((self, by_lane), rows)
 
 
 @dataclass(frozen=True, eq=False)
