@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from mrfdsl.family.cache import Cache
 from mrfdsl.family.curves import Curve
 from mrfdsl.family.maps import Packed, Sparse
 from mrfdsl.family.state import Layout, State
@@ -171,7 +169,6 @@ class Pairs:
     sign: int = 1  # of W against θ, which two sides that are one cannot carry
     # Where several blocks add up to one function of two levels, the first tabulates all of it and the others none.
     table: np.ndarray | None = None
-    derived: Cache = dataclasses.field(default_factory=Cache, init=False, repr=False)
 
     @cached_property
     def within(self) -> bool:
@@ -218,8 +215,8 @@ class Pairs:
         return source.operand(state, weights.dtype, by_lane=True), weights if source is self.left else weights.T
 
     def _sparser_first(self, state: State) -> tuple[Side, Side]:
-        twice = 2 * self.right.listed_share(state)
-        swap = twice < _SPARSE and twice < self.left.listed_share(state)
+        share = self.right.listed_share(state)
+        swap = share < _SPARSE / 2 and share < self.left.listed_share(state) / 2
         return (self.right, self.left) if swap else (self.left, self.right)
 
     def _outer(self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:
@@ -238,11 +235,9 @@ class Pairs:
         )
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
-        def toward_wanted() -> list[tuple[Side, Side]]:
-            return [(source, target) for source, target in self._directions if target.is_among(wanted)]
-
-        for source, target in self._directions if wanted is None else self.derived(wanted.tobytes(), toward_wanted):
-            target.add_product(*self._pull(weights, state, source), out)
+        for source, target in self._directions:
+            if target.is_among(wanted):
+                target.add_product(*self._pull(weights, state, source), out)
 
     def field_transpose(self, state: State, field: np.ndarray) -> np.ndarray:
         sums = [self._outer(state, source, target.read(field)) for source, target in self._directions]

@@ -106,7 +106,7 @@ class Tables:
 
     def field(self, weights: np.ndarray, state: State, out: np.ndarray, wanted: np.ndarray | None = None) -> None:
         """Add to the field `out`, at least in the rows of the `wanted` variables."""
-        passes = self._passes if wanted is None else self.derived(wanted.tobytes(), lambda: self._passes_for(wanted))
+        passes = self._passes if wanted is None else self.derived.during(wanted, lambda: self._passes_for(wanted))
         for block, reading in passes:
             block._run(weights, state, reading, out, transpose=False)
 

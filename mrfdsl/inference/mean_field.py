@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from mrfdsl.inference.sweeps import Sweeper
 
 _SOFTNESS = 1e4  # what a broken constraint costs while the distributions settle
 _NEGLIGIBLE = 1e-12
+_PLANS = 8  # patterns of unknown cells that are remembered. Each takes about as much memory as the model
 
 
 @dataclass(frozen=True)
@@ -31,14 +33,14 @@ class MeanField:
         """The soft state, the sweeps that it took, and the largest change in the last."""
         layout, structure = potentials.layout, potentials.structure
         unknown = np.append((given.codes < 0).any(1), np.zeros(layout.reals, bool))
-        plan = structure.derived((_Plan, unknown.tobytes()), lambda: _Plan.of(structure, unknown))
+        plan = structure.derived(_Plan, lambda: lru_cache(_PLANS)(partial(_Plan.of, structure)))(unknown.tobytes())
         if hard := constraints(structure):
             potentials = Potentials(structure, potentials.theta)
             for weights in map(potentials.weights, hard):
                 np.maximum(weights, -_SOFTNESS, out=weights)
         soft = np.empty((layout.columns, given.lanes), potentials.theta.dtype)
         soft[:] = np.repeat(1 / layout.levels, layout.levels)[:, None]
-        steady = potentials.field(State(given.codes, given.reals, soft), unknown, plan.steady)
+        steady = potentials.field(State(given.codes, given.reals, soft), plan.unknown, plan.steady)
         field, sweeps, change = steady.copy(), 0, np.inf
         while sweeps < self.max_iter and change > self.tol:
             sweeps, change = sweeps + 1, 0.0
@@ -75,14 +77,15 @@ class MeanField:
 
 @dataclass(frozen=True, eq=False)
 class _Plan:
+    unknown: np.ndarray
     steady: list[Block]  # no clique of these has two unknown members, so their field is found once
     moving: list[Block]
     moves: list[tuple[np.ndarray, slice, slice | np.ndarray]]  # variables, the stretch that holds them, their rows
     coupled: bool  # whether the variables of one move interact
 
     @staticmethod
-    def of(structure: Structure, unknown: np.ndarray) -> _Plan:
-        layout, sweeper = structure.layout, Sweeper.of(structure)
+    def of(structure: Structure, mask: bytes) -> _Plan:
+        layout, sweeper, unknown = structure.layout, Sweeper.of(structure), np.frombuffer(mask, bool)
         moving = [block for block in structure.blocks if (unknown[block.members].sum(1) > 1).any()]
         stages = [stage & unknown for stage in sweeper.stages if (stage & unknown).any()]
         coupled = any((stage[block.members].sum(1) > 1).any() for block in moving for stage in stages)
@@ -94,4 +97,4 @@ class _Plan:
             moves.append(
                 (stage, covering(stage), covering(rows) if rows[covering(rows)].all() else np.flatnonzero(rows))
             )
-        return _Plan([block for block in structure.blocks if block not in moving], moving, moves, coupled)
+        return _Plan(unknown, [block for block in structure.blocks if block not in moving], moving, moves, coupled)

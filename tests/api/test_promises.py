@@ -1,8 +1,10 @@
 """What a fit says of itself, and rules that keep default answers right."""
 
 import csv
+import gc
 import html
 import io
+import tracemalloc
 
 import networkx as nx
 import numpy as np
@@ -160,3 +162,23 @@ def test_later_edits_to_the_data_do_not_reach_a_fit():
     before = fit.evaluate(None, "y")["accuracy"]
     labels[:] = inputs[:] = 255
     assert fit.evaluate(None, "y")["accuracy"] == before
+
+
+@pytest.mark.parametrize("method", ["mean-field", "gibbs", "bp"])
+def test_a_model_does_not_grow_with_the_questions_that_it_answers(method):
+    model = mrfdsl.parse("var x[60]: bit\nparam J\nclique (x[i], x[i + 1]) for i in 60: J * x[i] * x[i + 1]", J=0.2)
+
+    def held_after(questions):
+        for k in questions:
+            model.marginals({f"x[{k}]": 1}, method=method)
+        gc.collect()
+        arrays = tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)
+        return sum(trace.size for trace in tracemalloc.take_snapshot().filter_traces([arrays]).traces)
+
+    model.marginals(method=method)
+    tracemalloc.start()
+    try:
+        some, many = held_after(range(10, 20)), held_after(range(20, 40))
+    finally:
+        tracemalloc.stop()
+    assert many - some < 2000
