@@ -148,7 +148,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     depend on the latter. A call from inside `function` runs in place.
     """
     if len(items := list(items)) < 2 or (threads := thread_count()) < 2:
-        return list(map(function, items))
+        return [function(item) for item in items]
     pending = list(enumerate(items))[::-1]
     results: dict[int, Result] = {}
 

@@ -50,6 +50,7 @@ def _split(text: str, source: str, tabs: bool) -> _Lines:
     import pyarrow.compute as pc
 
     def split(piece: tuple[int, int]) -> tuple[Any, np.ndarray]:
+        """The lines between two line breaks. The text's own ends count as breaks, at -1 and at its length."""
         content = text[piece[0] + 1 : piece[1]].encode()
         ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
         offsets = np.concatenate([[0], ends + 1, [len(content)]]).astype(np.int64)

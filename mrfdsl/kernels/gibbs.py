@@ -128,7 +128,8 @@ def sweep(
     links, zero = (levels, first, starts, reach, neighbours, tables), splat(np.float32(0))
     pitch, step = codes.shape[1], bias.shape[1]
     for lane in range(begin, end, WIDTH):
-        lanes, cold = min(WIDTH, end - lane), peek(beta, lane) if len(beta) > 1 else splat(beta[0])
+        lanes = min(WIDTH, end - lane)
+        cold = peek(beta, lane) if len(beta) > 1 else splat(beta[0])
         for row in range(len(codes) if len(neighbours) or metropolis else 0):
             store(x, row * WIDTH, select(lane_numbers() < lanes, peek(codes, row * pitch + lane), 0))
         for turn in range(sweeps):

@@ -18,7 +18,7 @@ def _share(logit: Any, least: Any) -> Any:
 
 @compiled
 def softmax(logits: np.ndarray, losses: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> None:
-    """Turn `logits[variable, level, lane]` into probabilities.
+    """Turn `logits[variable, level, lane]`, which is in C order, into probabilities.
 
     Given `codes[variable, lane]`, write −ln p(code) to `losses`, and leave instead its gradient times `weight`,
     which is `[1, lane]` or `[variable, lane]`.
