@@ -20,8 +20,9 @@ def start_up():
             "-o",
             Path(folder, "f"),
         )
-        ours = min(command("fit", *arguments)[0] for _ in range(3))
-    theirs = min(process(python_for("pgmpy"), "-c", "import pgmpy.models")[0] for _ in range(3))
+        importing = python_for("pgmpy"), "-c", "import pgmpy.models"
+        turns = [(command("fit", *arguments)[0], process(*importing)[0]) for _ in range(10)]
+    ours, theirs = map(min, zip(*turns, strict=True))
     report("mrfdsl fit survey.mrf", ours, "import pgmpy.models", theirs)
 
 
