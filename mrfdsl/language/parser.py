@@ -46,7 +46,8 @@ def parse(text: str, mistakes: Mistakes) -> Iterator[written.Statement]:
             f"The model has {len(text):,} characters, and the limit is {limits.CHARACTERS:,}. "
             "Declare a large set or const with no '=', and give its value from outside.",
         )
-    for tokens in layout.statements(grammar().lex(text), text):
+    lexer = grammar().parse_interactive(text).lexer_thread  # `Lark.lex` would build and check a new one
+    for tokens in layout.statements(lexer.lex(None), text):
         span = Span(span_of(tokens[0]).start, span_of(tokens[-1]).end)
         try:
             statement = _statement(tokens)
