@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -70,12 +71,16 @@ class Deflated:
         products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity)
         return Deflated(scale * damping, rows, cholesky(products.T, lower=True, overwrite_a=True, check_finite=False))
 
+    @cached_property
+    def _columns(self) -> sparse.csc_array:
+        return self.rows.T
+
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
         from scipy.linalg import solve_triangular
 
         vector = combine(np.multiply, gradient, self.scale)
         half = solve_triangular(self.lower, self.rows @ vector, lower=True, check_finite=False)
-        vector -= solve_triangular(self.lower, half, "T", lower=True, check_finite=False) @ self.rows
+        vector -= self._columns @ solve_triangular(self.lower, half, "T", lower=True, check_finite=False)
         return combine(np.multiply, vector, self.scale, vector)
 
 
