@@ -92,6 +92,6 @@ MODELS = {
 def spellings():
     for title, (data, options, start, texts) in MODELS.items():
         fits = [partial(mrfdsl.parse(start + t).fit, data, seed=0, errors=False, **options) for t in texts.values()]
-        seconds = dict(zip(texts, by_turns(*fits, repeats=5), strict=True))
+        seconds = dict(zip(texts, by_turns(*fits, repeats=12), strict=True))
         least = min(seconds.values())
         print(f"{title}, {least:.2f} s at best:", ", ".join(f"{n} {s / least:.2f}x" for n, s in seconds.items()))
