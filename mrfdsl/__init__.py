@@ -7,14 +7,9 @@
 0.667
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
 from mrfdsl.errors import ClusterError, DataError, Error, FitError, ImpossibleError, LimitError, ModelError, OptionError
-
-if TYPE_CHECKING:
-    from mrfdsl import learners
-    from mrfdsl.api import Distribution, Family, Fit, Interrupted, Model, compare, load, parse
+lazy from mrfdsl import learners
+lazy from mrfdsl.api import Distribution, Family, Fit, Interrupted, Model, compare, load, parse
 
 __version__ = "0.1.0"
 __all__ = [
@@ -36,13 +31,6 @@ __all__ = [
     "load",
     "parse",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    """The API loads on first use, so that `mrfdsl --help` need not wait for NumPy."""
-    if name not in __all__:
-        raise AttributeError(f"module 'mrfdsl' has no attribute '{name}'")
-    return import_module("mrfdsl.learners") if name == "learners" else getattr(import_module("mrfdsl.api"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,7 +1,5 @@
 """Dask's distributed scheduler as a place to run tasks. This needs the extra `cluster`."""
 
-from __future__ import annotations
-
 import logging
 import re
 import warnings
@@ -10,6 +8,9 @@ from concurrent.futures import CancelledError
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+lazy from distributed import KilledWorker
+lazy from distributed.client import ClosedClientError
 
 from mrfdsl.errors import ClusterError, Error, OptionError
 from mrfdsl.resources import limits
@@ -62,9 +63,6 @@ class _Task:
 
 @contextmanager
 def _reporting() -> Iterator[None]:
-    from distributed import KilledWorker
-    from distributed.client import ClosedClientError
-
     try:
         yield
     except KilledWorker:
@@ -95,7 +93,7 @@ def connected(target: Any) -> Iterator[Cluster]:
             logger.setLevel(logging.CRITICAL)  # what goes wrong is reported once, as a ClusterError
             try:
                 client = stack.enter_context(Client(target, timeout=_PATIENCE, set_as_default=False))
-            except (OSError, ValueError, TypeError):
+            except OSError, ValueError, TypeError:
                 raise ClusterError(
                     f"No Dask scheduler answers at '{target}'. Give its address, such as tcp://head:8786, or local:N."
                 ) from None

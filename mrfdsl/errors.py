@@ -62,6 +62,6 @@ def finite_number(value: Any, complaint: str) -> float:
     try:
         if math.isfinite(number := float(value)):
             return number
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         pass
     raise OptionError(complaint)

@@ -11,15 +11,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, lru_cache
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import psutil
 from threadpoolctl import ThreadpoolController
 
 from mrfdsl.errors import LimitError, OptionError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 _SHARE_OF_FREE_MEMORY = 0.8
@@ -72,23 +69,15 @@ def limits(threads: int | None = None, max_memory: int | str | None = None) -> I
     if threads is not None and threads < 1:
         raise OptionError(f"threads must be at least 1, not {threads}.")
     budget = _memory.get() if max_memory is None else _parse_size(max_memory)
-    outer_threads, outer_memory = _threads.set(threads or _threads.get()), _memory.set(budget)
-    try:
-        with ONE_BLAS_THREAD:
-            yield
-    finally:
-        _threads.reset(outer_threads)
-        _memory.reset(outer_memory)
+    with _threads.set(threads or _threads.get()), _memory.set(budget), ONE_BLAS_THREAD:
+        yield
 
 
 @contextmanager
 def on_cluster(cluster: Any) -> Iterator[None]:
     """Send the sums and the independent tasks inside to a `mrfdsl.cluster.Cluster`."""
-    outer = _cluster.set(cluster)
-    try:
+    with _cluster.set(cluster):
         yield
-    finally:
-        _cluster.reset(outer)
 
 
 def current_cluster() -> Any:
@@ -132,7 +121,7 @@ def thread_count() -> int:
 
 @cache
 def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return os.process_cpu_count() or 1
 
 
 @cache
@@ -141,7 +130,7 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="mrfdsl")
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`[function(item) for item in items]`, shared between this thread and the pool.
 
     Cut work into items by its size alone, never by the thread count, so that results do not
@@ -173,7 +162,7 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> l
     return [results[position] for position in range(len(results))]
 
 
-def beside(function: Callable[[], Result]) -> Callable[[], Result]:
+def beside[Result](function: Callable[[], Result]) -> Callable[[], Result]:
     """Start `function` on the pool, if there is one. What this returns waits for its result."""
     if (threads := thread_count()) < 2:
         return function
@@ -181,7 +170,7 @@ def beside(function: Callable[[], Result]) -> Callable[[], Result]:
     return lambda: function() if future.cancel() else future.result()
 
 
-def spread(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def spread[Item, Result](function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
     """`parallel_map` for tasks that are long and independent, and so can go to a cluster if there is one."""
     if (cluster := current_cluster()) is None:
         return parallel_map(function, items)

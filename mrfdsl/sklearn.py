@@ -1,7 +1,5 @@
 """Any model as a scikit-learn estimator. This needs the extra `sklearn`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any

@@ -43,7 +43,7 @@ def test_with_a_target_it_is_a_classifier():
         "clique (x[i], y) for i in Item with l2(0.5)"
     )
     ours = MarkovRandomField(text, target="y").fit(X, Y)
-    theirs = LogisticRegression(C=1, tol=1e-10, max_iter=1000).fit(X, Y)
+    theirs = LogisticRegression(alpha=1, tol=1e-10, max_iter=1000).fit(X, Y)
     assert ours.predict_proba(X) == pytest.approx(theirs.predict_proba(X), abs=1e-5)
     assert (ours.predict(X) == theirs.predict(X)).all()
     assert (ours.score(X, Y), ours.classes_.tolist()) == (theirs.score(X, Y), [0, 1, 2])

@@ -1,7 +1,5 @@
 """What queries return: plain values that also say how far to trust them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """What can be said of a fit while its data is still at hand."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from math import prod
 from typing import Any

@@ -1,12 +1,11 @@
 """The likelihoods of several fits of the same data, side by side."""
 
-from __future__ import annotations
-
 import os
 from math import isclose
 from typing import Any
 
 import numpy as np
+lazy from scipy.special import chdtrc
 
 from mrfdsl.api.fit import Fit
 from mrfdsl.api.model import load
@@ -20,8 +19,6 @@ def compare(*fits: Fit | str | os.PathLike[str]) -> Columns:
     `p` tests the deviance against χ²(df). `lr` = 2(ℓ of the larger − ℓ of the smaller) is between each fit
     and the one before it, and `lr_p` tests it against χ²(`lr_df`), which holds if one is nested in the other.
     """
-    from scipy.special import chdtrc
-
     if len(fits) < 2:
         raise OptionError("A comparison takes two fits or more.")
     names, found = zip(*map(_likelihood_fit, fits), strict=True)

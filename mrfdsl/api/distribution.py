@@ -1,13 +1,11 @@
 """A model at given parameters: the object that answers questions."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -30,9 +28,7 @@ from mrfdsl.inference import methods
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.propriety import require_proper
-
-if TYPE_CHECKING:
-    from mrfdsl.api.model import Model
+lazy from mrfdsl.api.model import Model
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,8 +89,6 @@ class Distribution(Shown):
 
     def as_model(self) -> Model:
         """The model, with these values for the starting ones of its parameters."""
-        from mrfdsl.api.model import Model
-
         compiled = self.family.compiled
         starts = {
             name: self.theta[p.span].reshape(p.shape) for name, p in compiled.parameters.items() if p.keys is None

@@ -1,7 +1,5 @@
 """Models as plain tables, in and out: UAI files and GraphML."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import product
@@ -9,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy import networkx as nx
 
 from mrfdsl.api.files import replacing, require_writable
 from mrfdsl.compiler.compilation import Compiled
@@ -22,14 +21,14 @@ from mrfdsl.graph.grounding import Ground
 from mrfdsl.graph.sets import Alphabet, Set
 from mrfdsl.language import Source, read
 from mrfdsl.resources import require_memory
+lazy from mrfdsl.data import uai
+lazy from mrfdsl.data.uai import read_model, write_model
 
 _LARGEST_LOG = 600  # whose exponential float64 holds with room to spare
 
 
 def from_uai(path: Path) -> Binding:
     """A UAI file as a model in the language: one statement for each shape of table."""
-    from mrfdsl.data.uai import read_model
-
     model, by_shape = read_model(path), defaultdict(list)
     for scope, table in zip(model.scopes, model.tables, strict=True):
         members = [variable for variable in scope if model.levels[variable] > 1]
@@ -80,16 +79,12 @@ def table_cells(ground: Ground, tables: Mapping[tuple[str, ...], np.ndarray]) ->
 
 
 def read_evidence(path: Path, ground: Ground) -> dict[str, Any]:
-    from mrfdsl.data import uai
-
     found = uai.read_evidence(path, ground.levels.tolist())
     return {ground.names[variable]: ground.labels(variable)[level] for variable, level in found.items()}
 
 
 def uai_results(answer: Mapping[str, Any]) -> str:
     """What `query` found, as PR, MAR and perhaps MPE."""
-    from mrfdsl.data import uai
-
     marginals = answer["marginals"]
     parts = [
         uai.format_pr(answer["log_z"]),
@@ -109,8 +104,6 @@ def export(path: Path, ground: Ground, structure: Structure, theta: np.ndarray) 
 
 
 def _write_uai(path: Path, ground: Ground, structure: Structure, theta: np.ndarray) -> None:
-    from mrfdsl.data.uai import write_model
-
     if structure.layout.reals:
         raise OptionError(
             "A UAI file holds only discrete variables, and this model has real ones. Export a .graphml file instead."
@@ -128,8 +121,6 @@ def _write_uai(path: Path, ground: Ground, structure: Structure, theta: np.ndarr
 
 
 def _write_graphml(path: Path, ground: Ground, *_: Any) -> None:
-    import networkx as nx
-
     graph = views.factor_graph(ground)
     for variable, name in enumerate(ground.names):
         graph.nodes[name]["levels"] = ", ".join(map(str, ground.labels(variable))) or "real"

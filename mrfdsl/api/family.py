@@ -1,13 +1,12 @@
 """A compiled model, as a user sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+lazy import networkx as nx
 
 from mrfdsl.api.answers import Samples
 from mrfdsl.api.options import DATA_OPTIONS, limited, refuse_others, take
@@ -20,9 +19,9 @@ from mrfdsl.errors import DataError, OptionError, listing, suggestion
 from mrfdsl.graph import views
 from mrfdsl.graph.binding import Binding
 from mrfdsl.graph.grounding import Ground
-
-if TYPE_CHECKING:
-    import networkx as nx
+lazy from mrfdsl.api import pages
+lazy from mrfdsl.compiler.effects import free_parameters
+lazy from mrfdsl.compiler.formula import formula
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,21 +132,17 @@ class Family:
     @cached_property
     def formula(self) -> Any:
         """The sum of the potentials, as a SymPy expression."""
-        from mrfdsl.compiler.formula import formula
-
         return formula(self.compiled.binding)
 
     @cached_property
     def features(self) -> list[str]:
         """For each entry of f(x), the name of the weight that multiplies it."""
         parameters = sorted(self.compiled.parameters.values(), key=lambda parameter: parameter.offset)
-        return [name for parameter in parameters for name in parameter.names()]
+        return [*parameter.names() for parameter in parameters]
 
     @cached_property
     def freedom(self) -> tuple[int, bool]:
         """The count of free parameters, and whether it is exact rather than an upper bound."""
-        from mrfdsl.compiler.effects import free_parameters
-
         count, exact = free_parameters([shard.batch.structure for shard in self.read(None, {}).shards])
         return count, exact and not self.compiled.binding.declared("hidden")
 
@@ -166,8 +161,6 @@ class Family:
         return sum(sums, np.zeros(self.compiled.size)) / sum(batch.total for batch in batches)
 
     def _repr_html_(self) -> str:
-        from mrfdsl.api import pages
-
         return pages.card(self.compiled.binding, self)
 
     def __repr__(self) -> str:

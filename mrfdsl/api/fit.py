@@ -1,7 +1,5 @@
 """A fitted model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -15,6 +13,7 @@ from mrfdsl.api.presentation import Judged
 from mrfdsl.data import Columns
 from mrfdsl.errors import DataError
 from mrfdsl.report.summary import fit_summary
+lazy from mrfdsl.api import storage
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,8 +50,6 @@ class Fit(Judged, Distribution):
         return fit_summary(self.family.compiled.binding.program.source.name, self.record, self.estimates(most=40))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        from mrfdsl.api import storage
-
         storage.save(self, Path(path))
 
     def __repr__(self) -> str:

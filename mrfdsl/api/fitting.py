@@ -1,7 +1,5 @@
 """From a model and data to a fit."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import time

@@ -1,7 +1,5 @@
 """How well a model fits: its table and moments beside the data's."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

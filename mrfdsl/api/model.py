@@ -1,7 +1,5 @@
 """A model that has been read and checked, and the ways to get one."""
 
-from __future__ import annotations
-
 import inspect
 import os
 import re
@@ -10,7 +8,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import linecache
+
+lazy import networkx as nx
+lazy from matplotlib.figure import Figure
 
 from mrfdsl.api import exchange, fitting, plan, storage
 from mrfdsl.api.distribution import Distribution
@@ -25,10 +27,7 @@ from mrfdsl.graph.binding import Binding
 from mrfdsl.language import Source, read
 from mrfdsl.language.syntax import ParamDecl
 from mrfdsl.learners import Learner
-
-if TYPE_CHECKING:
-    import networkx as nx
-    from matplotlib.figure import Figure
+lazy from mrfdsl.api import pages, pictures
 
 _MATCHED = 30  # lines of a model that are looked for in the Python file
 
@@ -93,16 +92,12 @@ class Model:
         self, kind: str | None = None, path: str | os.PathLike[str] | None = None, data: Any = None, **options: Any
     ) -> Figure:
         """As `Distribution.plot`. The graph of a model that needs data, and has none, is its template."""
-        from mrfdsl.api import pictures
-
         if self.binding.needs_data and data is None and kind in (None, "graph"):
             return pictures.written(lambda: pictures.graph(self.binding), path, [self.binding.program.source.name])
         family = self.compile(data, optional=True, **take(options, DATA_OPTIONS))
         return self.at(family).plot(kind, path, data, **options)
 
     def _repr_html_(self) -> str:
-        from mrfdsl.api import pages
-
         return pages.card(self.binding)
 
     def __getattr__(self, name: str) -> Any:
@@ -135,8 +130,6 @@ def load(path: str | os.PathLike[str], /, **values: Any) -> Any:
 
 def _placed(text: str) -> Source:
     """The text with its place in the calling Python file, where most of its lines stand there in order."""
-    import linecache
-
     caller = inspect.currentframe().f_back.f_back  # type: ignore[union-attr]
     name = caller.f_code.co_filename if caller and "\n" in text else ""
     lines = [(k, line.strip()) for k, line in enumerate(text.split("\n", _MATCHED)[:_MATCHED]) if line.strip()]

@@ -1,7 +1,5 @@
 """What a fit keeps of its data, so that it can be judged once the data is gone."""
 
-from __future__ import annotations
-
 import zlib
 from math import prod
 from typing import Any
@@ -34,7 +32,7 @@ def observed_findings(family: Family, problem: Problem, comparable: bool = True)
         return found
     if comparable:
         grounds = [shard.ground for shard in family.read(None, {}).shards]
-        found["signature"] = sum(map(signature, grounds, problem.batches))
+        found["signature"] = sum(map(signature, grounds, problem.batches, strict=True))
     if not problem.conditional:
         found |= {"table": table(family, problem.batches[0]), "moments": moments(family, problem.batches[0])}
     return found

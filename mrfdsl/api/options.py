@@ -1,21 +1,17 @@
 """Sorting the keyword arguments that many calls share."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields
 from functools import wraps
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any
 
 from mrfdsl.cluster import connected
 from mrfdsl.data import DataOptions
 from mrfdsl.errors import OptionError, listing, suggestion
 from mrfdsl.resources import limits, on_cluster
-
-Result = TypeVar("Result")
 
 DATA_OPTIONS = tuple(field.name for field in fields(DataOptions))
 METHOD_OPTIONS = ("method", "seed", "sweeps", "chains", "steps", "damping", "max_iter", "tol")
@@ -30,7 +26,7 @@ def resources(threads: int | None = None, max_memory: Any = None, cluster: Any =
         yield
 
 
-def limited(function: Callable[..., Result]) -> Callable[..., Result]:
+def limited[Result](function: Callable[..., Result]) -> Callable[..., Result]:
     """Let `function` take `threads`, `max_memory` and `cluster`."""
 
     @wraps(function)

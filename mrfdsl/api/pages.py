@@ -1,7 +1,5 @@
 """What goes into the report, and into a notebook's view of a model."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What goes into each kind of plot. `mrfdsl.report` draws it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """What a model is, and what fitting and querying it would take."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Filling in what examples do not show, and measuring how well that went."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -78,7 +76,7 @@ class Prediction:
     @cached_property
     def _states(self) -> list[Draws]:
         if self.decode == "marginal":
-            return list(map(_cell_by_cell, self._hidden.shards, self._marginals))
+            return list(map(_cell_by_cell, self._hidden.shards, self._marginals, strict=True))
         return parallel_map(
             lambda s: methods.most_probable(s.batch.structure.at(self.theta), s.batch.state, self.method),
             self._hidden.shards,

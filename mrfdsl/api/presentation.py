@@ -1,16 +1,14 @@
 """The methods that show a distribution or a fit. Their workings load on first use."""
 
-from __future__ import annotations
-
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+lazy from matplotlib.figure import Figure
 
 from mrfdsl.api.options import limited
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from mrfdsl.data import Columns
+lazy from mrfdsl.api import goodness, pages, pictures, view
+lazy from mrfdsl.api.view import View
+lazy from mrfdsl.data import Columns
 
 
 class Shown:
@@ -22,8 +20,6 @@ class Shown:
 
         With `apc`, the strengths are absolute values less their average product.
         """
-        from mrfdsl.api.view import View
-
         return View(self, data, options).edges(apc)
 
     @limited
@@ -39,13 +35,9 @@ class Shown:
 
         The kinds are graph, network, weights, training, moments, samples and path.
         """
-        from mrfdsl.api import pictures, view
-
         return pictures.plot(view.View(self, data, options), kind, path, apc)
 
     def _repr_html_(self: Any) -> str:
-        from mrfdsl.api import pages
-
         return pages.card(self.family.compiled.binding, self.family, self)
 
 
@@ -55,20 +47,14 @@ class Judged:
     @limited
     def fitted(self: Any, data: Any = None, **options: Any) -> Columns:
         """Each cell of the table: its levels, `observed`, `expected` and Pearson's `residual`."""
-        from mrfdsl.api import goodness, view
-
         return goodness.fitted(view.View(self, data, options))
 
     @limited
     def moments(self: Any, data: Any = None, **options: Any) -> Columns:
         """The columns `name`, `data` and `model`: the mean of each feature, or of a spread of many."""
-        from mrfdsl.api import goodness, view
-
         return goodness.moments(view.View(self, data, options))
 
     @limited
     def report(self: Any, path: str | os.PathLike[str], data: Any = None, **options: Any) -> None:
         """Write one self-contained HTML page."""
-        from mrfdsl.api import pages, view
-
         pages.report(view.View(self, data, options), path)

@@ -1,7 +1,5 @@
 """Questions about a distribution as a whole: log Z, marginals, joints and the most probable state."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product

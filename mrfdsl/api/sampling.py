@@ -1,7 +1,5 @@
 """Samples, as arrays by variable and as a table that `fit` reads back."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The probability of examples."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -48,7 +46,7 @@ class Scores:
             parts = map(batch.take, spans(batch.state.lanes, max(_CELLS // (potentials.layout.rows + 1), 64)))
             found.append(parallel_map(partial(methods.expect, potentials, want=Want.LOG_Z, method=method), parts))
         values = self.examples.by_example([np.hstack(_log_z(parts)) for parts in found])
-        return values, [part for parts in found for part in parts]
+        return values, [*parts for parts in found]
 
     @cached_property
     def _normalisers(self) -> list[Expectation]:

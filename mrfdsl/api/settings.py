@@ -1,7 +1,5 @@
 """Values from outside, which replace a model's sets, constants and starting values."""
 
-from __future__ import annotations
-
 import csv
 import os
 from collections.abc import Iterable, Mapping

@@ -1,7 +1,5 @@
 """A number that tells whether two fits are of the same data."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Iterable
 from typing import Any

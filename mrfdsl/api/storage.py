@@ -1,7 +1,5 @@
 """The fit file: a ZIP archive of one JSON document and NumPy arrays. See docs/fit-files.md."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 import zlib
@@ -81,7 +79,7 @@ def load(path: Path) -> Fit:
             return _restored(json.loads(text, object_hook=lambda item: _decoded(item, archive)))
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
         raise DataError(f"Cannot read {path}: {error.strerror}. Check the name and the folder.") from None
-    except (_Foreign, LimitError):
+    except _Foreign, LimitError:
         raise
     except (Error, zipfile.BadZipFile, zlib.error, *_MALFORMED) as error:
         raise DataError(

@@ -1,7 +1,5 @@
 """Training data that comes in chunks: read once if the model lists its levels, and else twice."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace

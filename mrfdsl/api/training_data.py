@@ -1,7 +1,5 @@
 """The examples of a fit, as the batches that learners take."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """How sure a fit is: which estimates are not finite, standard errors, and the bootstrap."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 

@@ -1,7 +1,5 @@
 """A distribution with the data and options of one request to show it."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

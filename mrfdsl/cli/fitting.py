@@ -8,13 +8,13 @@ import typer
 
 import mrfdsl
 from mrfdsl.cli.shell import INTERRUPTED, NOT_CONVERGED, Call, DataFile, Inputs, ModelFile, assignments, command
+lazy from mrfdsl.learners.registry import catalogue
+lazy from mrfdsl.report.summary import learner_summary, model_summary
 
 
 @command
 def compile_(call: Call, model: ModelFile, data: Inputs = None) -> None:
     """Check a model, and print its variables, cliques, formula, blankets and plan."""
-    from mrfdsl.report.summary import model_summary
-
     call.answer(_model(call, model).describe(data, **call.data_options), model_summary)
 
 
@@ -86,7 +86,4 @@ def fit(
 @command
 def learners(call: Call) -> None:
     """List the learners and their options, plug-ins included."""
-    from mrfdsl.learners.registry import catalogue
-    from mrfdsl.report.summary import learner_summary
-
     call.answer(catalogue(), learner_summary)

@@ -8,6 +8,9 @@ import typer
 from mrfdsl.cli.shell import Call, DataFile, Inputs, ModelFile, assignments, command
 from mrfdsl.errors import OptionError
 from mrfdsl.text import table
+lazy from mrfdsl.api.exchange import uai_results
+lazy from mrfdsl.data import named_format, split_names
+lazy from mrfdsl.report.summary import accuracy_summary, query_summary, score_summary, trust_facts
 
 Given = Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="Evidence, such as a=1,b=0.")]
 Evidence = Annotated[Path | None, typer.Option(metavar="FILE", help="Evidence in UAI's format.")]
@@ -31,16 +34,12 @@ def _options(call: Call, method: str, opt: list[str] | None) -> dict[str, Any]:
 
 
 def _given(distribution: Any, given: list[str] | None, evidence: Path | None) -> dict[str, Any]:
-    from mrfdsl.data import split_names
-
     pieces = [piece for item in given or () for piece in (split_names(item) if item.count("=") > 1 else [item])]
     items = [",".join(pieces)] if len(given or ()) == 1 and not all("=" in piece for piece in pieces) else pieces
     return {**(distribution.read_evidence(evidence) if evidence else {}), **assignments(items, "--given")}
 
 
 def _require_csv(call: Call, output: Path | None, *inputs: Any) -> None:
-    from mrfdsl.data import named_format
-
     if output:
         call.require_writable(output, *inputs)
         if named_format(output.name) not in (None, "csv") or output.suffix.lower() == ".gz":
@@ -66,8 +65,6 @@ def score(
     opt: MethodOptions = None,
 ) -> None:
     """Print the mean log-likelihood and pseudo-log-likelihood of data."""
-    from mrfdsl.report.summary import score_summary
-
     scores = call.distribution(model, data).scores(data, **_options(call, method, opt))
     found = scores.summary(unnormalized)
     if per_row:
@@ -93,9 +90,6 @@ def query(
     opt: MethodOptions = None,
 ) -> None:
     """Print log Z and the marginals."""
-    from mrfdsl.api.exchange import uai_results
-    from mrfdsl.report.summary import query_summary
-
     distribution = call.distribution(model, data)
     found = distribution.query(
         _given(distribution, given, evidence), data, joint, most_probable, **_options(call, method, opt)
@@ -118,8 +112,6 @@ def sample(
     output: Output = None,
 ) -> None:
     """Print samples of the observed variables, as CSV that `fit` reads back."""
-    from mrfdsl.report.summary import trust_facts
-
     _require_csv(call, output, model, data, evidence)
     distribution = call.distribution(model, data)
     samples = distribution.sample(
@@ -148,8 +140,6 @@ def predict(
     output: Output = None,
 ) -> None:
     """Print the data as CSV, with absent cells and hidden variables filled in."""
-    from mrfdsl.report.summary import accuracy_summary
-
     _require_csv(call, output, model, data)
     prediction = call.distribution(model, data).prediction(data, target, decode, **_options(call, method, opt))
     report = prediction.evaluation() if target else None

@@ -16,6 +16,9 @@ import typer
 
 import mrfdsl
 from mrfdsl.errors import Error, OptionError
+lazy from mrfdsl.api.files import replacing, require_writable
+lazy from mrfdsl.api.options import resources
+lazy from mrfdsl.data import write_csv
 
 MISTAKE, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 
@@ -81,8 +84,6 @@ class Call:
         return found.at(found.compile(data, optional=True, **self.data_options) if found.binding.needs_data else None)
 
     def require_writable(self, path: Path, *inputs: Any) -> None:
-        from mrfdsl.api.files import require_writable
-
         require_writable(path, [*inputs, *self.settings.values()])
 
     def answer(self, result: Mapping[str, Any], as_text: Callable[[Any], str]) -> None:
@@ -90,9 +91,6 @@ class Call:
 
     def columns(self, columns: Mapping[str, Any], output: Path | None = None) -> None:
         """A table, as CSV or as a JSON object of columns."""
-        from mrfdsl.api.files import replacing
-        from mrfdsl.data import write_csv
-
         if output:
             with replacing(output, "w") as stream:
                 write_csv(stream, columns)  # type: ignore[arg-type]
@@ -110,8 +108,6 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
     """Add `function` as a command. Its first parameter receives the common options, as a `Call`."""
 
     def run(**given: Any) -> None:
-        from mrfdsl.api.options import resources
-
         for name in assignments(given.get("opt"), "--opt"):
             if name in {*given, "map"} - {"sweeps"}:
                 raise OptionError(f"'{name}' belongs to the command, and cannot be given in --opt. See --help.")

@@ -8,6 +8,9 @@ import typer
 import mrfdsl
 from mrfdsl.cli.shell import Call, Inputs, ModelFile, command
 from mrfdsl.errors import OptionError
+lazy from mrfdsl.api import goodness
+lazy from mrfdsl.api.view import View
+lazy from mrfdsl.report.summary import model_summary
 
 Apc = Annotated[bool, typer.Option("--apc", help="Subtract the average product from the edges' strengths.")]
 Output = Annotated[Path, typer.Option("--output", "-o", metavar="FILE", help="The file to write.")]
@@ -28,10 +31,6 @@ def show(
     moments: Annotated[bool, typer.Option("--moments", help="The data's and the model's means, as CSV.")] = False,
 ) -> None:
     """Print a fit's summary again, or its parameters, tables, edges, fitted counts or moments."""
-    from mrfdsl.api import goodness
-    from mrfdsl.api.view import View
-    from mrfdsl.report.summary import model_summary
-
     if params + tables + (edges or apc) + fitted + moments > 1:
         raise OptionError("Choose one of --params, --tables, --edges, --fitted and --moments.")
     found = call.distribution(model, data)

@@ -1,7 +1,5 @@
 """The compiler's driver: from a bound model to its parameters, and from examples to batches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -128,7 +126,7 @@ def compile_model(binding: Binding) -> tuple[Compiled, list[Shard]]:
             seen[0].node, f"`{seen[0].name}` has only the entries that are `seen` in the data. Pass data."
         )
     for parameter, keys in zip(
-        seen, parallel_map(lambda p: _union([k for d in drafts for k in d.seen(p.name)]), seen), strict=True
+        seen, parallel_map(lambda p: _union([*d.seen(p.name) for d in drafts]), seen), strict=True
     ):
         parameters[parameter.name] = replace(parameter, keys=keys)
     parameters = laid_out(parameters)

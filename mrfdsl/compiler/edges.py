@@ -1,7 +1,5 @@
 """How strongly each pair of variables interacts."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations

@@ -1,7 +1,5 @@
 """Identified effects: the linear map from θ to contrasts against first levels, and its rank."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import prod
@@ -106,7 +104,7 @@ def free_parameters(structures: Sequence[Structure]) -> tuple[int, bool]:
     structure, size = structures[0], structures[0].size
     exact = not structure.hard
     large = [b for b in structure.blocks if isinstance(b, Pairs) and b.map.size > _MOST_TABULATED]
-    blocks = [tables for block in structure.blocks if block not in large for tables in block.tabulated]
+    blocks = [*block.tabulated for block in structure.blocks if block not in large]
     cells = _listed(blocks, size)
     products = (block.map.inputs.nnz * prod(block.shape) for block in blocks if isinstance(block.map, Product))
     if sum(products) * len(structures) > 10 * _MOST_TABULATED:
@@ -211,7 +209,7 @@ def reported(compiled: Compiled) -> tuple[list[str], sparse.csr_array]:
         and not (parameter.node.condition and binding.differs_by_example(parameter.node.condition))
     ]
     plain = [p for p in compiled.parameters.values() if not any(p.node is table for table in tables)]
-    names = [name for parameter in plain for name in parameter.names()]
+    names = [*parameter.names() for parameter in plain]
     entries = np.concatenate([np.empty(0, int), *(np.arange(p.span.start, p.span.stop) for p in plain)])
     matrix = sparse.csr_array(
         (np.ones(len(entries)), (np.arange(len(entries)), entries)), (len(entries), compiled.size)

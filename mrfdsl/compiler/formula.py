@@ -1,7 +1,5 @@
 """The model as one SymPy expression, for people to read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import reduce
 from typing import Any

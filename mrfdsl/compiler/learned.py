@@ -1,7 +1,5 @@
 """A clique with no potential, as a parameter that its loop indices and its scope index."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from itertools import permutations
 from math import prod
@@ -32,7 +30,7 @@ def _is_lone_real(scope: tuple[Ref, ...], binding: Binding) -> bool:
 
 def table_parameter(statement: Clique, binding: Binding) -> Parameter:
     scope = spelt_out(statement, binding)
-    outer = [axis for number in range(len(statement.loops)) for axis in _loop_axes(statement, number, binding.general)]
+    outer = [*_loop_axes(statement, number, binding.general) for number in range(len(statement.loops))]
     members = _discrete(scope, binding)
     domains = [binding.domains(binding.program.declarations[ref.name]) for ref in members]  # type: ignore[arg-type]
     inner = [Set.over(domain.alphabet) for domain in domains if domain]

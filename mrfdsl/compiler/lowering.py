@@ -1,7 +1,5 @@
 """Gathering tabulated pieces into blocks of tables, each with the map that suits it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -94,7 +92,7 @@ def _block(pieces: list[Piece], summed: bool, parameters: Mapping[str, Parameter
     scopes, part = np.concatenate([p.scopes for p in pieces]), np.concatenate([p.part for p in pieces])
     arguments = [np.concatenate([g.reals for g in gains]), np.concatenate([g.numbers for g in gains])] if gains else []
     if summed:
-        columns = [column for array in (scopes, *arguments) for column in array.T]
+        columns = [*array.T for array in (scopes, *arguments)]
         first, table = intern(columns or [part], len(part))
         scale = np.concatenate([np.ones(len(p.row)) if p.scale is None else p.scale for p in pieces])
         weights, which = rows.summed(table, scale, len(first)), np.arange(len(first))

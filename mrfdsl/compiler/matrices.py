@@ -1,7 +1,5 @@
 """Finding the terms that are one matrix, by what they are and not by how they were written."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from math import prod
 from typing import Any

@@ -1,7 +1,5 @@
 """Where each declared parameter and learned table lies in the vector θ."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -106,7 +104,7 @@ class Parameter:
             map(len, axis.alphabets) if spread else [len(axis)]
             for axis, spread in zip(self.axes, self._spread, strict=True)
         ]
-        return tuple(size for along in sizes for size in along)
+        return tuple(*along for along in sizes)
 
     def _shown_cells(self) -> list[tuple[np.ndarray, ...]]:
         """The index of each entry in the array that a user sees, once for each copy of it there."""

@@ -1,7 +1,5 @@
 """Tabulating one term of a statement, for all its cliques at once."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -182,7 +180,7 @@ class Occurrences:
         axes = {variable: size for variable, size in sizes.items() if size > 1}
         shape, variables = tuple(axes.values()), list(axes)
         shielded = [self.leaves(factor, guarded=k > 0) for k, factor in enumerate(self.factors)]
-        leaves = [leaf for found in (*shielded, self.leaves(term.parameter)) for leaf in found]
+        leaves = [*found for found in (*shielded, self.leaves(term.parameter))]
         examples, row = intern(leaves, count)
         with ground.binding.placed(term.node):
             remedy = "A potential has a cell for each joint state of its variables, so give each clique fewer"

@@ -4,8 +4,6 @@ SymPy sees the arithmetic that joins parameters and real variables. Everything e
 it, and stays a syntax tree for NumPy to tabulate.
 """
 
-from __future__ import annotations
-
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
@@ -15,6 +13,8 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+lazy import sympy
+lazy from sympy import Heaviside, Max, sign
 
 from mrfdsl.family.curves import Curve, argument
 from mrfdsl.graph.binding import Binding
@@ -72,7 +72,7 @@ def _is_table(term: Term, variables: Iterable[Any], binding: Binding) -> bool:
 
     It may be a sum over labels that all its variables have.
     """
-    indices = {name for loop in term.loops for name in loop.names}
+    indices = {*loop.names for loop in term.loops}
     if term.parameter is None or term.curve or len(indices) > 1 or names(term.parameter) & indices:
         return False
     rest = rewrite((*term.factors, *term.loops), lambda node: Constant(0) if binding.is_random(node) else None)
@@ -103,7 +103,7 @@ def _unrolled(expression: Expr, binding: Binding) -> Expr:
         if not isinstance(node, Sum):
             return None
         variables = list(filter(binding.is_random, parts(node)))
-        indices = {name for loop in node.loops for name in loop.names}
+        indices = {*loop.names for loop in node.loops}
         learned = any(_is_parameter(part, binding) for part in parts(node))
         if not variables or (learned and indices.isdisjoint(names(*variables))):
             return None
@@ -136,8 +136,6 @@ def _unrolled(expression: Expr, binding: Binding) -> Expr:
 @cache
 def sympy_operations() -> dict[str, Callable[..., Any]]:
     """The arithmetic of the language, on SymPy expressions."""
-    import sympy
-
     return {
         "+": operator.add,
         "-": operator.sub,
@@ -159,8 +157,6 @@ def sympy_operations() -> dict[str, Callable[..., Any]]:
 @cache
 def _tests() -> dict[str, Callable[..., Any]]:
     """Comparisons and logic on real variables, as functions that are 0 or 1."""
-    from sympy import Heaviside, Max, sign
-
     return {
         "<": lambda a, b: Heaviside(b - a, 0),
         "<=": lambda a, b: Heaviside(b - a, 1),
@@ -188,8 +184,6 @@ class _Splitter:
         return any(self.is_real(part) or _is_parameter(part, self.binding) for part in parts(node))
 
     def symbol(self, node: Node) -> Any:
-        import sympy
-
         if node not in self.symbols:
             self.symbols[node] = sympy.Symbol(f"s{len(self.symbols)}", real=True)
             self.nodes[self.symbols[node]] = node
@@ -216,8 +210,6 @@ class _Splitter:
 
     def opaque(self, node: Expr) -> Any:
         """A symbol, or the number itself where it is the same everywhere and harmless."""
-        import sympy
-
         declarations = self.binding.program.declarations
         constant = all(name in declarations for name in names(node)) and not self.binding.varies(node)
         if constant and not any(map(self.binding.is_random, parts(node))):
@@ -228,8 +220,6 @@ class _Splitter:
 
     def expand(self, expression: Any) -> Any:
         """Multiply out sums and their whole powers, but nothing inside a function."""
-        import sympy
-
         if expression.is_Add:
             return sympy.Add(*map(self.expand, expression.args))
         if expression.is_Mul:
@@ -249,17 +239,13 @@ class _Splitter:
         return result
 
     def terms(self) -> list[Term]:
-        import sympy
-
         expanded = self.expand(self.convert(self.potential))
         order = {symbol: rank for rank, symbol in enumerate(self.nodes)}
         if expanded.has(sympy.nan, sympy.zoo):
             raise self.binding.error(self.potential, "This potential is not a number. Look for a division by zero.")
-        return [term for part in sympy.Add.make_args(expanded) if part != 0 for term in self.term(part, order)]
+        return [*self.term(part, order) for part in sympy.Add.make_args(expanded) if part != 0]
 
     def term(self, expression: Any, order: dict[Any, int]) -> list[Term]:
-        import sympy
-
         used = sorted(expression.free_symbols, key=order.__getitem__)
         reals = [symbol for symbol in used if self.is_real(self.nodes[symbol])]
         plain, bent = expression.as_independent(*reals, as_Add=False) if reals else (expression, sympy.S.One)

@@ -1,7 +1,5 @@
 """Raw cells: what a source holds, before a model gives it a meaning."""
 
-from __future__ import annotations
-
 import math
 import re
 import sys
@@ -12,6 +10,8 @@ from numbers import Number
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy from scipy.sparse import csr_array, vstack
 
 from mrfdsl.data.schema import Label
 from mrfdsl.errors import DataError
@@ -137,8 +137,6 @@ def sparse_rows(
 
     `columns` are positions in `labels`. Given other labels as `over`, the result has just those columns.
     """
-    from scipy.sparse import csr_array
-
     if over is not None and over != labels:
         position = dict(zip(over, range(len(over)), strict=True))
         columns = np.array([position.get(label, -1) for label in labels], np.int32)[columns]
@@ -174,8 +172,6 @@ def joined(arrays: Sequence[Any], what: str) -> Any:
         first, second, *_ = sorted(shapes)
         raise DataError(f"The rows of {what} have shape {first} in one example and {second} in another.")
     if any(map(is_sparse, arrays)):
-        from scipy.sparse import csr_array, vstack
-
         return vstack([csr_array(array) for array in arrays], format="csr")
     numeric = all(array.dtype.kind in "biuf" for array in arrays)
     return np.concatenate(arrays, dtype=None if numeric else object)
@@ -200,15 +196,11 @@ def column_of(value: Any, what: str) -> Cells | Sparse:
     """The cells of an array, kept sparse if it is a sparse matrix."""
     if not is_sparse(value) or value.ndim != 2:
         return cells_of(value, what)
-    from scipy.sparse import csr_array
-
     return Sparse(csr_array(value))
 
 
 def arrow_cells(column: Any) -> Cells:
     """The cells of an Arrow array. Arrow's own `to_numpy` is avoided, because it imports pandas."""
-    import pyarrow as pa
-
     if isinstance(column, pa.ChunkedArray):
         column = column.combine_chunks()
     if not len(column) or pa.types.is_null(column.type):

@@ -1,7 +1,5 @@
 """Data that is read a chunk at a time: a folder, a glob, a Dask frame, or a file too large to read whole."""
 
-from __future__ import annotations
-
 import glob
 import gzip
 import os
@@ -11,6 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+
+lazy from pyarrow.parquet import ParquetFile, read_metadata
 
 from mrfdsl.data.files import Excerpt, named_format
 from mrfdsl.data.options import DataOptions
@@ -47,8 +47,6 @@ class Piece:
             raise DataError(f"{self.source} cannot be read: {getattr(error, 'strerror', None) or error}.") from None
 
     def _groups(self, read: Callable[[Any], Reading]) -> Iterator[Reading]:
-        from pyarrow.parquet import ParquetFile
-
         with ParquetFile(self.source, buffer_size=1 << 18) as file:
             rows, skipped = self.cells // max(len(file.schema), 1) + 1, self.skipped
             for table in file.iter_batches(rows, [self.group], use_threads=False):
@@ -85,7 +83,7 @@ def pieces(data: Any, schema: Schema, options: DataOptions) -> list[Piece] | Non
             "Data that is read in chunks takes its weights from a column. For --reweight, join the files into one."
         )
     cells = min(max(memory_budget() // _BYTES_PER_CELL, 1000), _MOST_CELLS)
-    return [piece for file, form in zip(files, forms, strict=True) for piece in _cut(file, form, cells)]
+    return [*_cut(file, form, cells) for file, form in zip(files, forms, strict=True)]
 
 
 def _files(name: str) -> list[Path]:
@@ -115,8 +113,6 @@ def _cut(file: Path, form: str | None, cells: int) -> Iterator[Piece]:
     if form != "parquet":
         yield Piece(file, form, cells=cells)
         return
-    from pyarrow.parquet import read_metadata
-
     try:
         metadata, skipped = read_metadata(file), 0
     except (OSError, ValueError) as error:

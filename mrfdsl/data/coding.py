@@ -13,7 +13,7 @@ from mrfdsl.data.names import fold, unambiguous
 from mrfdsl.data.schema import MISSING, UNSEEN, Label
 from mrfdsl.resources import spans
 
-Missing = frozenset[Label | None]
+type Missing = frozenset[Label | None]
 
 _PARSED_AT_ONCE = 256
 BITS = {"false": 0, "no": 0, "true": 1, "yes": 1}

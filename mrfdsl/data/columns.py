@@ -22,7 +22,7 @@ _TOTAL_NAMES = {"total", "totals", "grand total", "sum"}
 _MANY_ROWS = 20
 
 # By slot: the one column that holds the whole array, or a column for each element, where there is one.
-Claims = dict[str, int | list[int | None]]
+type Claims = dict[str, int | list[int | None]]
 
 
 def lay_out_table(table: Table, request: Request, sets: Sets) -> Layout:

@@ -8,6 +8,8 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy from pyarrow import csv as arrow_csv
 
 from mrfdsl.data.cells import Cells, arrow_cells
 from mrfdsl.data.headers import headed_table
@@ -119,9 +121,6 @@ def _fitted(row: list[str], line: str, width: int, row_names: bool) -> list[str]
 
 def _parse(text: str, separator: str, width: int, source: str) -> tuple[list[Cells], np.ndarray]:
     """The columns, as text, and each row's line number."""
-    import pyarrow as pa
-    from pyarrow import csv as arrow_csv
-
     skipped: list[Any] = []
     ragged: list[Any] = []
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+lazy from pyarrow.parquet import ParquetFile
+lazy from python_calamine import CalamineWorkbook
 
 from mrfdsl.data.alignments import read_alignment
 from mrfdsl.data.cells import arrow_cells, cells_of
@@ -166,8 +168,6 @@ def _numpy(stream: io.BytesIO, source: str, request: Request) -> Any:
 
 def _parquet(stream: io.BytesIO, source: str, request: Request) -> Table | list[dict[str, Any]]:
     """Where the model leaves sets open and each row holds whole arrays, the rows are examples of their own sizes."""
-    from pyarrow.parquet import ParquetFile
-
     table = ParquetFile(stream).read()
     slots = [slot for slot in request.schema.slots if slot.axes and slot.name in table.column_names]
     whole = slots and all(_depth(table[slot.name].type) == len(slot.axes) for slot in slots)
@@ -186,10 +186,11 @@ def _arrow_table(table: Any, source: str, skipped: int) -> Table:
 
 
 def _spreadsheet(stream: io.BytesIO, source: str, request: Request) -> Table:
-    from python_calamine import CalamineWorkbook
-
     book = CalamineWorkbook.from_filelike(stream)
-    sheets = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in book.sheet_names}
+    sheets = {
+        name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        for name in book.sheet_names
+    }
     if not (filled := [name for name, rows in sheets.items() if rows]):
         raise DataError(f"{source} is empty.")
 

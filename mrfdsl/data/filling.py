@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from mrfdsl.data.cells import Cells
 from mrfdsl.data.examples import graph_attributes, is_graph
@@ -25,7 +26,7 @@ from mrfdsl.data.sources import (
 from mrfdsl.data.writing import Columns
 from mrfdsl.errors import DataError
 
-Arrays = Mapping[Any, Any]
+type Arrays = Mapping[Any, Any]
 
 
 def filled(data: Any, request: Request, whole: Table | Examples, layout: Layout, values: Arrays, extra: Arrays) -> Any:
@@ -141,8 +142,6 @@ def _into(item: Any, arrays: Arrays, slots: Arrays) -> Any:
         return {**item, **_spelled_as(item, arrays)}
     if not is_frame(item):
         return _answer({name: array for name, array in arrays.items() if name in slots})
-    import narwhals as nw
-
     frame = eager_frame(item)
     series = [
         nw.new_series(name, array if array.dtype.kind in "biuf" else _uniform(array), backend=frame.implementation)

@@ -10,7 +10,7 @@ from mrfdsl.data.schema import Element, Label
 
 EXAMPLE_COLUMN = "example"  # separates the examples of a long table that had no grouping column of its own
 
-Elements = Sequence[Element | Label]
+type Elements = Sequence[Element | Label]
 
 _BRACKET_SPACES = re.compile(r"\s*([\[\],])\s*")
 

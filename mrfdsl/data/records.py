@@ -1,7 +1,5 @@
 """The two forms that every source is brought to: a table of rows, or a list of examples."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self

@@ -11,7 +11,7 @@ from mrfdsl.data.options import DataOptions
 from mrfdsl.data.schema import Axis, Label, Schema, Slot, Vocabulary
 from mrfdsl.errors import DataError, counted, listing
 
-Sets = Mapping[str, tuple[Label, ...]]
+type Sets = Mapping[str, tuple[Label, ...]]
 
 _CELL = re.compile(r"([^\[\]]+)\[[^\[\]]+\]")
 

@@ -39,7 +39,7 @@ def organised(table: Table, request: Request) -> Table:
         table = table.weighted_by_array(request.explicit.weights, int(positions.max()) + 1, positions)
     return replace(
         table,
-        reserved=frozenset(column for columns in roles.values() for column in columns),
+        reserved=frozenset(*columns for columns in roles.values()),
         dropped=frozenset(dropped),
         chosen=tuple(chosen) or None,
     )
@@ -52,7 +52,7 @@ def _columns(table: Table, request: Request, option: str) -> list[int]:
         return []
     items = [value] if isinstance(value, str) else value
     if getattr(request.explicit, option) is not None:
-        return list(dict.fromkeys(column for item in items for column in _listed(table, item, option)))
+        return list(dict.fromkeys(*_listed(table, item, option) for item in items))
     found: list[int] = []
     for item in () if _holds_only_the_model(table, request) else items:
         with suppress(OptionError):

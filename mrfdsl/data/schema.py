@@ -1,15 +1,13 @@
 """What a model asks of its data, and what it gets back."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
 
-Label = int | float | str
-Element = tuple[Label, ...]
+type Label = int | float | str
+type Element = tuple[Label, ...]
 
 MISSING = -1  # the code of a cell with no value
 UNSEEN = -2  # the code of an input or a target whose level training never saw

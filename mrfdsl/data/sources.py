@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+lazy import narwhals as nw
 
 from mrfdsl.data.cells import array_of, cells_of, column_of, is_sparse, joined
 from mrfdsl.data.examples import arities, graph_entries, is_graph
@@ -121,8 +122,6 @@ def _are_rows(items: Sequence[Any], request: Request) -> bool:
 
 
 def eager_frame(native: Any) -> Any:
-    import narwhals as nw
-
     try:
         frame = nw.from_native(native)
     except (TypeError, ValueError) as error:
@@ -228,7 +227,7 @@ def _from_list(items: Sequence[Any], request: Request, source: str) -> Table | E
     entries = [_entries(item, request, source) for item in items]
     first, schema = entries[0], request.schema
     if not schema.open_sets and not any(map(rank, first.values())) and not is_graph(items[0]):
-        names = dict.fromkeys(name for row in entries for name in row)
+        names = dict.fromkeys(*row for row in entries)
         return _table({name: [row.get(name) for row in entries] for name in names}, source)
     if not (_is_long_table(first, request) or (is_frame(items[0]) and not schema.open_sets)):
         return _examples(entries, source)

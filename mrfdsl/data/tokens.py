@@ -8,6 +8,8 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+lazy import pyarrow as pa
+lazy import pyarrow.compute as pc
 
 from mrfdsl.data.cells import Cells, Sparse, arrow_cells, cells_of, label_of, sparse_rows
 from mrfdsl.data.coding import numbers
@@ -46,9 +48,6 @@ def read_tokens(text: str, form: str, source: str, request: Request) -> Table:
 
 
 def _split(text: str, source: str, tabs: bool) -> _Lines:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
     def split(piece: tuple[int, int]) -> tuple[Any, np.ndarray]:
         """The lines between two line breaks. The text's own ends count as breaks, at -1 and at its length."""
         content = text[piece[0] + 1 : piece[1]].encode()
@@ -180,7 +179,7 @@ def sentence_table(sentences: Sequence[Any], labels: Any, request: Request) -> T
     """Sentences of feature dicts. A key that names a slot is its column; the others are attributes."""
     if not all(hasattr(sentence, "__len__") for sentence in sentences):
         raise DataError("Every sentence must be a list of feature dicts.")
-    lengths, tokens = [len(sentence) for sentence in sentences], [token for s in sentences for token in s]
+    lengths, tokens = [len(sentence) for sentence in sentences], [*s for s in sentences]
     if not all(isinstance(token, Mapping) for token in tokens):
         raise DataError("Every token must be a dict of features, as the first one is.")
     taker, options = _attribute_slot(request), request.options
@@ -190,7 +189,7 @@ def sentence_table(sentences: Sequence[Any], labels: Any, request: Request) -> T
     if labels is not None:
         if [len(sentence) if hasattr(sentence, "__len__") else -1 for sentence in labels] != lengths:
             raise DataError("In (X, y), y must hold a list of labels for each sentence, with one for each token.")
-        raw[request.variables[0]] = [label for sentence in labels for label in sentence]
+        raw[request.variables[0]] = [*sentence for sentence in labels]
     columns: dict[str, Cells | Sparse] = {
         name: cells_of(np.fromiter(values, object, len(values)), f"'{name}'", verbatim=True)
         for name, values in raw.items()

@@ -57,7 +57,7 @@ def read_model(path: str | PathLike[str]) -> UaiModel:
     return UaiModel(np.array(levels, np.int32), scopes, tables)
 
 
-def _read_scope(tokens: "_Tokens", factor: int, variables: int) -> tuple[int, ...]:
+def _read_scope(tokens: _Tokens, factor: int, variables: int) -> tuple[int, ...]:
     size = tokens.integer(f"the size of scope {factor}", 0, variables)
     scope = tuple(tokens.integer(f"a variable of scope {factor}", 0, variables - 1) for _ in range(size))
     if len(set(scope)) < size:

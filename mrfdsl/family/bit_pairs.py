@@ -1,7 +1,5 @@
 """Full tables between two-level variables, multiplied at a quarter of their size."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple

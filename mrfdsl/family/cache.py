@@ -2,20 +2,18 @@
 
 import weakref
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 class Cache(dict[Hashable, Any]):
     """`cache(key, make)` is `make()`, computed once. A pickled or copied cache starts empty."""
 
-    def __call__(self, key: Hashable, make: Callable[[], Value]) -> Value:
+    def __call__[Value](self, key: Hashable, make: Callable[[], Value]) -> Value:
         if key not in self:
             self[key] = make()
         return self[key]
 
-    def during(self, owner: object, make: Callable[[], Value]) -> Value:
+    def during[Value](self, owner: object, make: Callable[[], Value]) -> Value:
         """`make()`, computed once for an `owner` that never changes, and forgotten with it."""
         if id(owner) not in self:
             weakref.finalize(owner, self.pop, id(owner), None)

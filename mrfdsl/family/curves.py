@@ -1,7 +1,5 @@
 """Functions of real variables, with their derivatives by SymPy and their values by NumPy."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,6 +7,7 @@ from functools import cache, cached_property, reduce
 from typing import Any
 
 import numpy as np
+lazy import sympy
 
 from mrfdsl.family.cache import Cache
 
@@ -56,8 +55,6 @@ def _evaluator(node: Any) -> Callable[[Sequence[np.ndarray]], Any]:
 @cache
 def argument(number: int) -> Any:
     """The symbol for a curve's argument."""
-    import sympy
-
     return sympy.Symbol(f"x{number}", real=True)
 
 
@@ -114,8 +111,6 @@ class Curve:
 
     @cached_property
     def smooth(self) -> bool:
-        import sympy
-
         variables = [argument(k) for k in range(self.reals)]
         nodes = sympy.preorder_traversal(self.expression)
         return all(node.is_Atom or type(node).__name__ in _SMOOTH or not node.has(*variables) for node in nodes)

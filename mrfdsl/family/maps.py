@@ -4,8 +4,6 @@
 weight is minus infinity.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,10 +13,11 @@ import numpy as np
 from scipy import sparse
 
 from mrfdsl.family.cache import Cache
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.packing import copy_pieces
 from mrfdsl.kernels.products import Rows, product
 from mrfdsl.resources import parallel_map, spans
+lazy from mrfdsl.kernels.rows import mirror
+lazy from mrfdsl.kernels.steps import multiply_pieces
 
 _TASK = 400_000  # entries that are worth handing to a thread
 _NARROW = 8  # columns
@@ -240,11 +239,10 @@ class Packed:
 
     def multiply(self, theta: np.ndarray, by_row: np.ndarray, by_column: np.ndarray) -> list[np.ndarray]:
         """`[M @ by_column, by_row @ M]` for the unmirrored matrix M, straight from θ."""
-        multiply = vectorised("steps").multiply_pieces
 
         def sums(pieces: np.ndarray) -> list[np.ndarray]:
             found = [np.zeros_like(by_row), np.zeros_like(by_column)]
-            multiply(theta, pieces, by_row, by_column, *found, False)
+            multiply_pieces(theta, pieces, by_row, by_column, *found, False)
             return found
 
         return [self._signed(sum(side[1:], side[0])) for side in zip(*parallel_map(sums, self._tasks), strict=True)]
@@ -252,8 +250,8 @@ class Packed:
     def multiply_transpose(
         self, sums: list[np.ndarray], by_row: np.ndarray, by_column: np.ndarray, gradient: np.ndarray
     ) -> None:
-        multiply, sums = vectorised("steps").multiply_pieces, list(map(self._signed, sums))
-        parallel_map(lambda pieces: multiply(gradient, pieces, by_row, by_column, *sums, True), self._tasks)
+        sums = list(map(self._signed, sums))
+        parallel_map(lambda pieces: multiply_pieces(gradient, pieces, by_row, by_column, *sums, True), self._tasks)
 
 
 def rows_of(
@@ -269,5 +267,4 @@ def _mirror(matrix: np.ndarray, add: bool) -> None:
     if matrix.size < _TASK:
         matrix += matrix.T.copy()
         return
-    mirror = vectorised("rows").mirror
     parallel_map(lambda rows: mirror(matrix, add, rows.start, rows.stop), spans(len(matrix), 256))

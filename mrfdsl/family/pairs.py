@@ -1,7 +1,5 @@
 """The block that serves all pairs within or between arrays, as one matrix."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +9,8 @@ from mrfdsl.family.curves import Curve
 from mrfdsl.family.maps import Packed, Sparse
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.tables import Gain, Tables
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product
+lazy from mrfdsl.kernels.listing import active
 
 _ALL = -1
 _SAMPLED = 50  # variables
@@ -148,7 +146,7 @@ class Side:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
         if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
-        active, (level, numbers), codes = vectorised("listing").active, self._listed, state.codes[self.variables]
+        (level, numbers), codes = self._listed, state.codes[self.variables]
 
         def rows() -> Rows:
             first, picked = active(codes, self.offsets, level, by_lane)

@@ -1,7 +1,5 @@
 """What is added to the summed loss for the size of the parameters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -11,7 +9,7 @@ import numpy as np
 from mrfdsl.family.cache import Cache
 from mrfdsl.kernels.vectors import dot, scaled_sum
 
-Kind = Literal["l2", "l1", "group_l1"]
+type Kind = Literal["l2", "l1", "group_l1"]
 PINNING = 1e30  # a strength that no gradient overcomes
 
 

@@ -1,7 +1,5 @@
 """Values of the variables, laid out `[variable, lane]`. A lane is an example or a chain."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Batches that are kept compactly elsewhere, on disk or on a worker, and unpacked for as long as they are used."""
 
-from __future__ import annotations
-
 import pickle
 import tempfile
 import threading

@@ -1,7 +1,5 @@
 """A ground model: blocks of cliques over numbered variables, linear in the parameters θ."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -17,7 +15,7 @@ from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.tables import Tables
 
-Block = Tables | Pairs
+type Block = Tables | Pairs
 
 _LARGE = 2000  # parameters
 
@@ -60,7 +58,7 @@ class Structure:
 
     @cached_property
     def tabulated(self) -> tuple[Tables, ...]:
-        return tuple(tables for block in self.blocks for tables in block.tabulated)
+        return tuple(*block.tabulated for block in self.blocks)
 
     @cached_property
     def factored(self) -> tuple[Tables, ...]:

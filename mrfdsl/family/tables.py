@@ -1,7 +1,5 @@
 """The block that serves any cliques, by index arrays."""
 
-from __future__ import annotations
-
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -16,8 +14,8 @@ from mrfdsl.family.curves import Curve, argument
 from mrfdsl.family.maps import Product, Sparse
 from mrfdsl.family.network import Factors
 from mrfdsl.family.state import Layout, State
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.tables import contract
+lazy from mrfdsl.kernels import singles
 
 _WHOLE = -1  # the place that stands for reading all of a clique's members
 _LANES, _VECTORISED = 8, 20_000  # lanes, and operations in all, from which vectors pay
@@ -95,7 +93,7 @@ class Tables:
         sums = np.zeros(self.map.shape, weight.dtype)
         if self._are_biases and state.lanes >= _LANES and self.work * state.lanes >= _VECTORISED:
             arrays = self.map.used, self.scopes, self.which, state.codes, _soft(state, weight.dtype)
-            vectorised("singles").count(sums, *arrays, self.layout.offsets, weight)
+            singles.count(sums, *arrays, self.layout.offsets, weight)
         else:
             self._run(sums, state, self._whole, weight, transpose=True)
         return sums
@@ -200,7 +198,7 @@ class Tables:
     def _matrix(self, state: State, readings: list[_Reading], rows: int) -> sparse.csr_array:
         lanes, shape = state.lanes, (rows * state.lanes, prod(self.map.shape))
         parts = [[np.empty(0, int)] * 3]
-        for row, cell, gains in (entry for reading in readings for entry in self._entries(state, reading)):
+        for row, cell, gains in (*self._entries(state, reading) for reading in readings):
             parts.append([array.ravel() for array in np.broadcast_arrays(row * lanes + np.arange(lanes), cell, gains)])
         row, cell, gains = map(np.concatenate, zip(*parts, strict=True))
         return sparse.csr_array((gains.astype(float), (row, cell)), shape)

@@ -1,7 +1,5 @@
 """Declared arrays of variables, inputs and constants, once their sets are known."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,7 +33,7 @@ class Domains:
         distinct = {domain: number for number, domain in enumerate(dict.fromkeys(levels))}
         if len(distinct) == 1:
             return Domains.common(Alphabet.of(levels[0]))
-        everything = {label for domain in distinct for label in domain}
+        everything = {*domain for domain in distinct}
         alphabet = Alphabet(label_array(in_order(everything)))
         table = np.full((len(distinct), max(map(len, distinct), default=0)), -1)
         for domain, number in distinct.items():

@@ -1,7 +1,5 @@
 """What a model's names stand for, given the values from outside and the data."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -20,7 +18,7 @@ from mrfdsl.language import syntax
 from mrfdsl.language.program import Program
 from mrfdsl.language.syntax import ConstDecl, Expr, Node, Ref, SetDecl, SetExpr, SetRef, Special, VariableDecl
 
-Setting = Set | np.ndarray
+type Setting = Set | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,7 +287,7 @@ class Binding:
     @cached_property
     def _counts(self) -> dict[str, SetExpr]:
         """The constants that are the size of an axis in each example."""
-        axes = [axis for declaration in self.declared("var", "input") for axis in declaration.axes]
+        axes = [*declaration.axes for declaration in self.declared("var", "input")]
         return {name: axis for axis in axes if self._comes_from_data(name := self._origin(axis)[0])}
 
     @cached_property

@@ -1,11 +1,9 @@
 """Evaluating expressions for all the turns of some loops at once."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +12,7 @@ from mrfdsl.graph.sets import ABSENT, Alphabet, Labels, Set, Value, check_count,
 from mrfdsl.graph.trees import names
 from mrfdsl.language import syntax
 from mrfdsl.language.syntax import Constant, Expr, Loop, Node, Operation, Ref, SetExpr
-
-if TYPE_CHECKING:
-    from mrfdsl.graph.binding import Binding
+lazy from mrfdsl.graph.binding import Binding
 
 _LARGEST_INDEX = 2**53
 
@@ -249,7 +245,7 @@ class Frame:
         texts = [value for value in (yes, no) if isinstance(value, Labels) and not value.alphabet.numeric]
         if len(texts) < 2:
             return np.where(test, self._as_numbers(yes, node.operands[1]), self._as_numbers(no, node.operands[2]))
-        both = Alphabet(label_array(dict.fromkeys(label for text in texts for label in text.alphabet.labels)))
+        both = Alphabet(label_array(dict.fromkeys(*text.alphabet.labels for text in texts)))
         return Labels(both, np.where(test, both.find(yes), both.find(no)))
 
     def _comparable(self, node: Operation) -> list[np.ndarray]:

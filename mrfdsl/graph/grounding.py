@@ -1,7 +1,5 @@
 """The ground factor graph of some examples: numbered variables, and an array of scopes for each statement."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

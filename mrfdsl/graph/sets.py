@@ -1,13 +1,12 @@
 """Ordered finite sets of labels, or of tuples of labels, with vectorised look-up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from math import comb, prod
 
 import numpy as np
+lazy from scipy.spatial import KDTree
 
 from mrfdsl.errors import LimitError
 from mrfdsl.language.syntax import Label
@@ -129,7 +128,7 @@ class Labels:
         return Labels(self.alphabet, self.positions.take(rows))
 
 
-Value = np.ndarray | Labels
+type Value = np.ndarray | Labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -265,8 +264,6 @@ class Set:
 
     def within(self, radius: np.ndarray, points: np.ndarray, owners: int) -> Set:
         """The pairs of elements at most `radius` apart. `points` has every owner's elements, end to end."""
-        from scipy.spatial import KDTree
-
         everyone = np.arange(owners)
         sizes, starts, radii = np.broadcast_arrays(self.size(everyone), self.start(everyone), radius, everyone)[:3]
         found = []

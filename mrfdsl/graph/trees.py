@@ -9,7 +9,7 @@ from mrfdsl.language.trees import map_children, walk
 
 def parts(*nodes: Node | None) -> Iterator[Node]:
     """The nodes and everything below them."""
-    return (part for node in nodes if node is not None for part in walk(node))
+    return (*walk(node) for node in nodes if node is not None)
 
 
 def names(*nodes: Node | None) -> set[str]:

@@ -1,11 +1,9 @@
 """The model as NetworkX graphs, and the Markov blankets that they show."""
 
-from __future__ import annotations
-
 from itertools import combinations
-from typing import TYPE_CHECKING
 
 import numpy as np
+lazy import networkx as nx
 
 from mrfdsl.graph.arrays import element_name
 from mrfdsl.graph.grounding import Cliques, Ground
@@ -15,16 +13,11 @@ from mrfdsl.language.program import Program
 from mrfdsl.language.syntax import ConstDecl, ParamDecl, SetDecl
 from mrfdsl.resources import require_memory
 
-if TYPE_CHECKING:
-    import networkx as nx
-
 _BYTES_PER_FACTOR = 1000
 
 
 def template_graph(program: Program) -> nx.Graph:
     """A node for each declaration and each clique statement, joined where the statement uses the name."""
-    import networkx as nx
-
     graph = nx.Graph()
     kinds = {SetDecl: "set", ConstDecl: "const", ParamDecl: "param"}
     for name, declaration in program.declarations.items():
@@ -59,8 +52,6 @@ def markov_graph(ground: Ground) -> nx.Graph:
 
 
 def _variables(ground: Ground, factors: int) -> nx.Graph:
-    import networkx as nx
-
     require_memory((ground.count + factors) * _BYTES_PER_FACTOR, "This graph", "Ask for a smaller model's")
     graph = nx.Graph()
     for placed in ground.arrays.values():

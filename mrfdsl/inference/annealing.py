@@ -1,7 +1,5 @@
 """Annealed importance sampling, and plain importance sampling as its one-step case."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

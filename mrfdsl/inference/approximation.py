@@ -1,7 +1,5 @@
 """The best approximation for each kind of model and question."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Markov chains, run in rounds that double in length until they agree."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Protocol

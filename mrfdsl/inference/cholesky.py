@@ -1,12 +1,11 @@
 """Factorising a precision matrix: densely when it is small or full, and else in a fill-reducing order."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse.linalg import spilu
 
 from mrfdsl.kernels import ldl
 from mrfdsl.resources import require_memory
@@ -136,8 +135,6 @@ def _minimum_degree(pattern: Pattern) -> np.ndarray:
     """SuperLU's ordering, from an incomplete factorisation that keeps nothing."""
     if not len(pattern.rows):
         return np.arange(pattern.size)
-    from scipy.sparse.linalg import spilu
-
     matrix = pattern.matrix(np.full(pattern.size, 2.0 * pattern.size), np.ones(len(pattern.rows))).tocsc()
     options = {"SymmetricMode": True, "DiagPivotThresh": 0.0}
     return spilu(matrix, 1.0, 1.0, permc_spec="MMD_AT_PLUS_A", options=options).perm_c.astype(np.int64)

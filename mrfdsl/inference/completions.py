@@ -1,7 +1,5 @@
 """Listing the ways to fill in unknown cells."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, partial
 

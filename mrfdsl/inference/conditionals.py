@@ -3,8 +3,8 @@
 import numpy as np
 
 from mrfdsl.family.state import Layout, State
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map
+lazy from mrfdsl.kernels.logits import softmax
 
 _CELLS = 1 << 18  # of a field: what one task works on
 _COMPILED, _FEW_LANES = 1 << 15, 8
@@ -36,7 +36,7 @@ def _softmax(logits: np.ndarray, codes: np.ndarray, weight: np.ndarray) -> np.nd
         logits[:] = turned.T
         return losses.T
     losses = np.empty(codes.shape, logits.dtype)
-    vectorised("logits").softmax(logits, losses, codes, weight)
+    softmax(logits, losses, codes, weight)
     return losses
 
 

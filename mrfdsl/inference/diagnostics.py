@@ -1,7 +1,5 @@
 """How far a sample can be trusted."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What every engine is asked, and what it answers."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Flag, auto

@@ -14,6 +14,7 @@ from mrfdsl.inference.mixture import Mixture
 from mrfdsl.inference.summation import Summation
 from mrfdsl.inference.tabular import Junction, log_tables
 from mrfdsl.resources import memory_budget
+lazy from mrfdsl.inference.junction import JunctionTree
 
 QUERY_BUDGET = 3e10  # operations that one question may cost: about a minute
 _MOST_MEMORY = 8e9  # bytes in a junction tree
@@ -54,8 +55,6 @@ def junction_engine(
     batch: Batch, budget: float, potentials: Potentials | None = None, keep: Sequence[int] = ()
 ) -> Junction | None:
     """A junction tree that costs at most `budget` in each lane, if one is found."""
-    from mrfdsl.inference.junction import JunctionTree
-
     structure, clamped = batch.structure, np.asarray((batch.state.codes >= 0).all(1))
     for block in structure.blocks:
         if isinstance(block, Pairs) and _least_width(block, clamped) > np.log2(max(budget, 1)):

@@ -55,5 +55,5 @@ def _risky(allowed: np.ndarray, which: np.ndarray, settled: np.ndarray, place: i
     for p, size in enumerate(tables.shape[1:]):
         level = kinds[:, [p + 1]]
         fits = (level < 0) | (level == np.arange(size))
-        risk &= np.expand_dims(fits, [axis for axis in range(1, tables.ndim) if axis != p + 1])
+        risk &= np.expand_dims(fits, tuple(axis for axis in range(1, tables.ndim) if axis != p + 1))
     return risk.any(tuple(axis for axis in range(1, tables.ndim) if axis != place + 1))[kind]

@@ -4,8 +4,6 @@ The score is then quadratic in them. With g its slope at 0 and Q its negative He
 log Z = score(μ) + ½ ln det(2π Q⁻¹), and E[f] = f(μ) + ½ tr(Q⁻¹ ∇²f).
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property

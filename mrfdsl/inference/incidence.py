@@ -57,7 +57,7 @@ class Graph:
     neighbour: np.ndarray
 
     @classmethod
-    def among(cls, chosen: np.ndarray, edges: np.ndarray) -> "Graph":
+    def among(cls, chosen: np.ndarray, edges: np.ndarray) -> Graph:
         variables = np.flatnonzero(chosen)
         if len(variables) < len(chosen):
             vertex = np.cumsum(chosen, dtype=np.int32) - 1

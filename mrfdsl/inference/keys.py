@@ -1,7 +1,5 @@
 """Randomness as a pure function of what it is for."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from hashlib import blake2b
 

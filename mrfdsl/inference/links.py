@@ -1,7 +1,5 @@
 """Each variable's view of its cliques, in the flat form that the Gibbs kernels read."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +10,7 @@ import numpy as np
 from mrfdsl.family.state import Layout
 from mrfdsl.family.structure import Potentials
 from mrfdsl.family.tables import Tables
-from mrfdsl.kernels.jit import vectorised
+lazy from mrfdsl.kernels import blankets
 
 _MOST_STATES = 256  # of a blanket: one byte
 _MOST_LEVELS, _MOST_LIMITS = 16, 1 << 23
@@ -79,7 +77,7 @@ class Links:
         def tabulate() -> tuple[np.ndarray, ...]:
             (first, _, reach, neighbours), (places, _) = self.lists, self._blankets
             tables = self.tables(potentials, softness)
-            limits = vectorised("blankets").tabulate(self.layout.levels, *self.lists, tables, places)
+            limits = blankets.tabulate(self.layout.levels, *self.lists, tables, places)
             return reach[first], neighbours, places, limits
 
         return potentials.derived((self, softness, "tabulated"), tabulate)

@@ -1,12 +1,10 @@
 """Loopy belief propagation, as an engine."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.sparse.csgraph import connected_components
 
 from mrfdsl.errors import OptionError
 from mrfdsl.family.network import Network
@@ -16,9 +14,9 @@ from mrfdsl.family.structure import Batch, Potentials, Structure
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.options import Method
 from mrfdsl.inference.tabular import from_beliefs, log_tables
+lazy from mrfdsl.inference.propagation import BeliefPropagation
 
-if TYPE_CHECKING:
-    from mrfdsl.inference.propagation import BeliefPropagation
+type _Propagation = BeliefPropagation  # a dataclass would look the class itself up, and so import Numba
 
 
 def suits_propagation(structure: Structure) -> bool:
@@ -30,12 +28,10 @@ def suits_propagation(structure: Structure) -> bool:
 class Loopy:
     """A fixed point is reliable only where there is no loop: elsewhere BP can converge far from the truth."""
 
-    propagation: BeliefPropagation
+    propagation: _Propagation
 
     @staticmethod
     def of(structure: Structure, method: Method) -> Loopy:
-        from mrfdsl.inference.propagation import BeliefPropagation
-
         if structure.layout.reals:
             raise OptionError("Belief propagation needs every variable to be discrete. Use --method auto.")
         return Loopy(BeliefPropagation(structure.network, method.damping, method.max_iter, method.tol))
@@ -78,8 +74,6 @@ class Loopy:
 
 def _is_forest(network: Network, unknown: np.ndarray) -> bool:
     """Whether the graph of factors and `unknown` variables has as many edges as nodes less components."""
-    from scipy.sparse.csgraph import connected_components
-
     edges, nodes = [np.empty((2, 0), int)], len(unknown)
     for group in network.groups:
         factor, place = np.nonzero(unknown[group.scopes])

@@ -1,7 +1,5 @@
 """Mean field: the closest distribution in which the unknown cells are independent."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import lru_cache, partial
 

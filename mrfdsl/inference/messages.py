@@ -76,5 +76,5 @@ class Messages:
         for place, levels in enumerate(shape):
             said = self.messages[rows[place] : rows[place + 1]]
             cavity = field.take(self.homes[place] + np.arange(levels)[:, None]) - np.where(said > -np.inf, said, 0)
-            total += np.expand_dims(cavity, [other for other in range(len(shape)) if other != place])
+            total += np.expand_dims(cavity, tuple(other for other in range(len(shape)) if other != place))
         return total.reshape(*shape, len(field), -1)

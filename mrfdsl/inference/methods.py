@@ -1,7 +1,5 @@
 """Putting a question to a method: an exact one where that is affordable, or else an approximation."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
@@ -22,6 +20,7 @@ from mrfdsl.inference.paths import possible
 from mrfdsl.inference.samplers import SAMPLERS, Sampling, estimate, sample
 from mrfdsl.inference.tabular import log_tables
 from mrfdsl.resources import require_memory
+lazy from mrfdsl.inference.junction.pruning import possible_states
 
 __all__ = ["METHODS", "Method", "draw", "engine", "expect", "joint", "most_probable"]
 
@@ -169,8 +168,6 @@ def _exact(batch: Batch, method: Method, potentials: Potentials | None = None) -
 def _rule_out(potentials: Potentials, given: State) -> None:
     """Refuse one lane of evidence at once if arc consistency shows it to be impossible."""
     if given.lanes == 1 and constraints(potentials.structure):
-        from mrfdsl.inference.junction.pruning import possible_states
-
         network = potentials.structure.network
         alive = possible_states(network, log_tables(potentials), given.codes[:, 0])
         if not np.logical_or.reduceat(alive, network.offsets[:-1]).all():

@@ -1,7 +1,5 @@
 """Exact answers about real cells beside a few unknown discrete ones, by listing the levels of the latter."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

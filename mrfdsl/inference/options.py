@@ -1,7 +1,5 @@
 """The name of a method of inference, and its options."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field, replace
 
 import numpy as np

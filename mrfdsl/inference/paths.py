@@ -1,7 +1,5 @@
 """The path of distributions from a base-rate model to a model, which annealing and tempering walk."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 

@@ -15,7 +15,7 @@ from mrfdsl.inference.messages import Messages, Stack, log_sum
 from mrfdsl.kernels.decoding import FactorGraph, decode
 from mrfdsl.resources import parallel_map, require_memory, spans
 
-Tables = Sequence[np.ndarray]
+type Tables = Sequence[np.ndarray]
 
 _BLOCK = 1 << 15  # message cells in one thread's turn
 _ROUNDING = 1e-13  # no smaller residual can be asked for

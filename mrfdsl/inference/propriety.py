@@ -1,7 +1,5 @@
 """Whether a density has a finite integral."""
 
-from __future__ import annotations
-
 from math import prod
 
 import numpy as np

@@ -3,8 +3,6 @@
 Along each axis x = centre + scale × sinh t, which serves heavy tails too, and t has Clenshaw-Curtis nodes.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property

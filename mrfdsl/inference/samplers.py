@@ -1,7 +1,5 @@
 """Every sampler behind the same three uses: estimates for a query, an engine for training, and draws."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

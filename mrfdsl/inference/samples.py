@@ -1,7 +1,5 @@
 """Weighted states, which every sampler yields, and the answers that they give."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property

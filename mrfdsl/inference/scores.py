@@ -1,7 +1,5 @@
 """How well a model accounts for examples."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

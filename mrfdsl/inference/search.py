@@ -1,7 +1,5 @@
 """Looking for the most probable state, by simulated annealing and a greedy finish."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 

@@ -4,8 +4,6 @@ With nothing unknown this is counting. With an RBM's hidden layer unknown, it is
 an RBM unknown, it lists the smaller layer.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import ClassVar

@@ -1,13 +1,12 @@
 """Gibbs sweeps, as a short list of stages that is found from the graph."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 import numpy as np
+lazy import networkx as nx
 
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import Layout, State
@@ -17,8 +16,8 @@ from mrfdsl.inference.gaussian import curved
 from mrfdsl.inference.keys import Key
 from mrfdsl.inference.links import Links
 from mrfdsl.inference.walks import Walk, bent_variables, settled
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
+lazy from mrfdsl.kernels import blankets, gibbs
 
 FORBIDDEN = 1e30  # stands for infinity in float32 logits, whose differences must stay numbers
 _TILE = 32
@@ -169,7 +168,7 @@ class Sweeper:
         self._sweep(state, order, links, bias, key, beta, given, sweeps, metropolis)
 
     def _sweep_tabulated(self, potentials: Potentials, state: State, order: np.ndarray, sweeps: int, key: Key) -> None:
-        blankets, tabulated = vectorised("blankets"), self._links.tabulated(potentials, FORBIDDEN)
+        tabulated = self._links.tabulated(potentials, FORBIDDEN)
         arguments = state.codes, order, self.structure.layout.levels, *tabulated, np.uint64(key.bits), sweeps
         parallel_map(lambda cut: blankets.sweep(*arguments, cut.start, cut.stop), spans(state.lanes, blankets.BYTES))
 
@@ -193,7 +192,7 @@ class Sweeper:
         sweeps: int = 1,
         metropolis: bool = False,
     ) -> None:
-        layout, sweep = self.structure.layout, vectorised("gibbs").sweep
+        layout = self.structure.layout
         arguments = (
             state.codes,
             state.codes[:0] if given is None else given.codes,
@@ -210,7 +209,7 @@ class Sweeper:
         )
         work = sweeps * _TILE * (len(links[1]) + 4 * layout.columns) * len(order) // layout.discrete
         cuts = spans(state.lanes, _TILE * (1 + _TASK // work))
-        parallel_map(lambda lanes: sweep(*arguments, lanes.start, lanes.stop), cuts)
+        parallel_map(lambda lanes: gibbs.sweep(*arguments, lanes.start, lanes.stop), cuts)
 
 
 def random_state(layout: Layout, lanes: int, key: Key) -> State:
@@ -226,8 +225,6 @@ def random_state(layout: Layout, lanes: int, key: Key) -> State:
 
 def colours(variables: int, scopes: Sequence[np.ndarray]) -> np.ndarray:
     """A colour for each variable, such that no scope has one twice."""
-    import networkx as nx
-
     graph = nx.Graph()
     for group in scopes:
         for two in combinations(range(group.shape[1]), 2):

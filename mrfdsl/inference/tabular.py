@@ -1,9 +1,7 @@
 """Engines that pass messages over a structure's plain tables."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,9 +10,7 @@ from mrfdsl.family.structure import Batch, Potentials
 from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.engine import Expectation, Want
 from mrfdsl.inference.keys import Key
-
-if TYPE_CHECKING:
-    from mrfdsl.inference.junction import JunctionTree
+lazy from mrfdsl.inference.junction import JunctionTree
 
 
 def log_tables(potentials: Potentials) -> list[np.ndarray]:

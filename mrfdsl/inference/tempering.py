@@ -1,7 +1,5 @@
 """Parallel tempering, with swaps of even and odd pairs in turn, on a ladder that tunes itself."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

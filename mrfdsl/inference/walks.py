@@ -4,8 +4,6 @@ A Gaussian conditional is drawn exactly. Any other gets a Metropolis-Hastings st
 slope and the curvature where the chain stands, so that nothing is tuned and units do not matter.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,7 +22,7 @@ _FROZEN = 1e6  # the β above which a chain only climbs
 _FAR = 50.0  # slope² / |curvature| in the tails: about twice the score that is still to be gained
 _MOST_CLIMBS = 400
 
-Local = Callable[[np.ndarray], np.ndarray]  # from values to [score, slope or curvature, variable, lane]
+type Local = Callable[[np.ndarray], np.ndarray]  # from values to [score, slope or curvature, variable, lane]
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mrfdsl.kernels.jit import allocating, kernel, later
+from mrfdsl.kernels.jit import allocating, kernel
 from mrfdsl.kernels.tapes import (
     ALIKE,
     MATRIX,
@@ -19,10 +19,9 @@ from mrfdsl.kernels.tapes import (
     pattern_at,
     step_at,
 )
+lazy from mrfdsl.kernels import runs, wide
 
 SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs with max in place of Σ
-
-_runs, _wide = later("runs"), later("wide")
 
 
 @kernel
@@ -116,16 +115,16 @@ def _condition(tape: Tape, work: Work, evidence: np.ndarray) -> None:
 
 
 @allocating
-def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, rows: Has, wide: Has) -> bool:
+def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, has_rows: Has, has_wide: Has) -> bool:
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:
-        if rows is not None and kind == MATRIX:
-            safe = _runs.multiply_matrix(tape, work, evidence, log_z, start, stop)
-        elif wide is not None and kind == WIDE:
-            safe = _wide.multiply(tape, work, evidence, log_z, start)
+        if has_rows is not None and kind == MATRIX:
+            safe = runs.multiply_matrix(tape, work, evidence, log_z, start, stop)
+        elif has_wide is not None and kind == WIDE:
+            safe = wide.multiply(tape, work, evidence, log_z, start)
         else:
-            if rows is not None and kind == ALIKE:
-                _runs.multiply_alike(tape, work, start, stop)
+            if has_rows is not None and kind == ALIKE:
+                runs.multiply_alike(tape, work, start, stop)
             else:
                 _multiply(tape, work, evidence, start, stop)
             safe = _rescale(tape, work, log_z, start, stop)
@@ -136,15 +135,21 @@ def _scaled_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray
 
 @allocating
 def _downward_pass(
-    tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, marginals: np.ndarray, rows: Has, wide: Has
+    tape: Tape,
+    work: Work,
+    evidence: np.ndarray,
+    weight: np.ndarray,
+    marginals: np.ndarray,
+    has_rows: Has,
+    has_wide: Has,
 ) -> None:
     for start, stop, kind in tape.runs[::-1]:
-        if rows is not None and kind == MATRIX:
-            _runs.share_matrix(tape, work, evidence, weight, marginals, start, stop)
-        elif rows is not None and kind == ALIKE:
-            _runs.share_alike(tape, work, weight, start, stop)
-        elif wide is not None and kind == WIDE:
-            _wide.share(tape, work, evidence, weight, marginals, start)
+        if has_rows is not None and kind == MATRIX:
+            runs.share_matrix(tape, work, evidence, weight, marginals, start, stop)
+        elif has_rows is not None and kind == ALIKE:
+            runs.share_alike(tape, work, weight, start, stop)
+        elif has_wide is not None and kind == WIDE:
+            wide.share(tape, work, evidence, weight, marginals, start)
         else:
             _share(tape, work, evidence, weight, marginals, start, stop, SCALED)
 
@@ -187,11 +192,11 @@ def _rescale(tape: Tape, work: Work, log_z: np.ndarray, start: int, stop: int) -
 
 
 @allocating
-def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int, rows: Has) -> None:
+def _log_pass(tape: Tape, work: Work, evidence: np.ndarray, log_z: np.ndarray, semiring: int, has_rows: Has) -> None:
     _condition(tape, work, evidence)
     for start, stop, kind in tape.runs:
-        if rows is not None and kind == MATRIX and semiring == MAX:
-            _runs.maximise_matrix(tape, work, evidence, start, stop)
+        if has_rows is not None and kind == MATRIX and semiring == MAX:
+            runs.maximise_matrix(tape, work, evidence, start, stop)
         else:
             _add_logs(tape, work, evidence, start, stop, semiring)
     for k in range(len(tape.steps)):

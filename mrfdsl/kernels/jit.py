@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache, cached_property, update_wrapper
-from importlib import import_module
-from types import FunctionType
-from typing import Any, TypeVar
+from types import FunctionType, LazyImportType
+from typing import Any
+
+lazy import numba
 
 from mrfdsl.resources import ONE_BLAS_THREAD
 
@@ -15,12 +15,12 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 _INTERPRETED_STEPS = 20_000
 _ALLOCATING: set[Callable[..., Any]] = set()
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 
 def compiled(function: Callable[..., Any], fast: bool = True) -> Any:
-    """`function` in machine code, free of the GIL, and cached on disk where a folder is writable."""
-    import numba
+    """`function` in machine code, free of the GIL, and cached on disk where a folder is writable.
+
+    This imports Numba, so import a module of such functions with `lazy`.
+    """
     import scipy.linalg  # noqa: F401  (Numba multiplies matrices with its BLAS)
 
     ONE_BLAS_THREAD.hold()
@@ -35,26 +35,8 @@ def inlined(function: Callable[..., Any], fast: bool = True, allocates: bool = F
 
     Unless it `allocates`, it only borrows its arrays: counting references would cost an atomic operation a call.
     """
-    import numba
-
     options: Any = {"forceinline": True, "_nrt": allocates, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(fastmath=fast and _FAST_MATH, error_model="numpy", **options)(function)
-
-
-@cache
-def vectorised(module: str) -> Any:
-    """A module of `compiled` kernels. Importing one imports Numba, so that waits until it is needed."""
-    return import_module(f"mrfdsl.kernels.{module}")
-
-
-@dataclass(frozen=True)
-class later:
-    """A `vectorised` module, for a branch of a `kernel` that only jobs large enough to be compiled take."""
-
-    module: str
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(vectorised(self.module), name)
 
 
 class kernel:
@@ -85,8 +67,8 @@ def _linked(function: Callable[..., Any]) -> Callable[..., Any]:
         callee = scope.get(name)
         if isinstance(callee, FunctionType) and callee.__module__.startswith(f"{__package__}."):
             scope[name] = helper(callee)
-        elif isinstance(callee, later):
-            scope[name] = vectorised(callee.module)
+        elif isinstance(callee, LazyImportType):
+            scope[name] = callee.resolve()
     return FunctionType(function.__code__, scope)
 
 
@@ -96,7 +78,7 @@ def helper(function: Callable[..., Any]) -> Any:
     return inlined(_linked(function), fast=False, allocates=function in _ALLOCATING)
 
 
-def allocating(function: Function) -> Function:
+def allocating[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a `helper` that makes arrays or uses lists."""
     _ALLOCATING.add(function)
     return function

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.resources import parallel_map, spans
+lazy from mrfdsl.kernels.rows import sum_rows, turn
 
 _TASK = 8_000_000  # multiply-adds that are worth handing to a thread
 _LEAD = 4_000_000  # those that the first task does before another thread has woken
@@ -52,7 +52,7 @@ def product(
         dense = np.ascontiguousarray(right.T if right_turned else right)
         target = out.reshape(-1), every * out.shape[1], turned, add_to is not None
         arguments = left.first, left.picked, left.gains, dense, right_turned, *target
-        sum_rows, cuts = vectorised("rows").sum_rows, _cuts(columns, 2 * len(left.picked) * columns)
+        cuts = _cuts(columns, 2 * len(left.picked) * columns)
         parallel_map(lambda cut: sum_rows(*arguments, cut.start, cut.stop), cuts)
         return out
     result = out[::every][:columns].T if turned else out[::every][:rows]
@@ -91,7 +91,7 @@ def transposed(array: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         return result
     cuts = spans(len(array), 2 * _TILE * (1 + _CACHED // (array.shape[1] + 1)))
     if array.dtype == result.dtype and array.flags.c_contiguous and "numba" in sys.modules:
-        parallel_map(lambda cut: vectorised("rows").turn(array, result, cut.start, cut.stop), cuts)
+        parallel_map(lambda cut: turn(array, result, cut.start, cut.stop), cuts)
     else:
         parallel_map(lambda cut: np.copyto(result[:, cut], array[cut].T, "unsafe"), cuts)
     return result

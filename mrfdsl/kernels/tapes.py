@@ -14,7 +14,7 @@ MIXED, MATRIX, ALIKE, WIDE = 0, 1, 2, 3
 LONG = 500_000  # the cost from which a tape is always compiled, and so can have runs that are not MIXED
 SLACK = 32  # the fewest cells after the last table, so that a vector may run over
 
-Has = Literal[True] | None  # given None, Numba drops a branch, and so saves seconds of compiling
+type Has = Literal[True] | None  # given None, Numba drops a branch, and so saves seconds of compiling
 
 _INDEX_BITS = 2**40 - 1
 

@@ -20,7 +20,7 @@ def piecewise(function: Callable[[slice], Any], size: int) -> list[Any]:
         return [function(slice(at, min(at + _PIECE, task.stop))) for at in range(task.start, task.stop, _PIECE)]
 
     tasks = 1 << (size // _TASK).bit_length()
-    return [result for results in parallel_map(run, spans(size, -(-size // tasks))) for result in results]
+    return [*results for results in parallel_map(run, spans(size, -(-size // tasks)))]
 
 
 def dot(a: np.ndarray, b: np.ndarray) -> float:

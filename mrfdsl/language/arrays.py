@@ -10,7 +10,7 @@ from mrfdsl.language.names import Namespace
 from mrfdsl.language.syntax import Array, ConstDecl, Expr, Lookup, Member, Operation, Ref, SetExpr, Sum, VariableDecl
 from mrfdsl.language.trees import walk
 
-Shape = tuple[int | None, ...]  # None for a length that only the compiler knows
+type Shape = tuple[int | None, ...]  # None for a length that only the compiler knows
 
 
 class Arrays:

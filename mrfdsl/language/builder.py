@@ -11,7 +11,7 @@ from mrfdsl.language.layout import span_of
 from mrfdsl.language.mistakes import Mistake
 from mrfdsl.language.syntax import Constant, Node, Span
 
-Parts = list[Any]
+type Parts = list[Any]
 
 
 def _between(first: Token | Node, last: Token | Node) -> Span:

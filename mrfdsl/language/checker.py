@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TypeVar
 
 from mrfdsl.language import limits, roles, scopes, written
 from mrfdsl.language.arities import Arities
@@ -26,6 +25,7 @@ from mrfdsl.language.syntax import (
     Expr,
     Listed,
     Loop,
+    Node,
     Operation,
     Options,
     ParamDecl,
@@ -37,9 +37,6 @@ from mrfdsl.language.syntax import (
     Special,
     VariableDecl,
 )
-from mrfdsl.language.trees import N
-
-T = TypeVar("T")
 
 
 def read(source: Source) -> Program:
@@ -111,7 +108,7 @@ class _Checker:
         cliques = tuple(each for each in meanings.values() if isinstance(each, Clique))
         return Program(self._mistakes.source, declarations, cliques)
 
-    def _attempt(self, make: Callable[[], T]) -> T | None:
+    def _attempt[T](self, make: Callable[[], T]) -> T | None:
         """What `make` returns, or None if any part of it was wrong."""
         failures = self._mistakes.failures
         with self._mistakes.recovering():
@@ -130,7 +127,7 @@ class _Checker:
 
     # Terms
 
-    def _final(self, tree: N) -> N:
+    def _final[N: Node](self, tree: N) -> N:
         """`tree` within the limits, and with the indices of its sums named."""
         if measure(tree, tree.span, limits.TOTAL_EXPANSION) > limits.TOTAL_EXPANSION:
             raise Mistake(tree.span, f"This has more than {limits.TOTAL_EXPANSION:,} terms, the limit.")
@@ -269,7 +266,7 @@ class _Checker:
             self._mistakes.add(span, f"{what} needs at least one random variable: a var or a hidden.")
 
 
-def _all(parts: Sequence[T | None]) -> tuple[T, ...]:
+def _all[T](parts: Sequence[T | None]) -> tuple[T, ...]:
     """The parts, if none of them failed."""
     sound = tuple(part for part in parts if part is not None)
     if len(sound) < len(parts):

@@ -12,7 +12,7 @@ from typing import Any
 from mrfdsl.language import limits
 from mrfdsl.language.mistakes import FollowOn, Mistake, too_deep
 from mrfdsl.language.syntax import Expr, Loop, Node, Ref, Span, Sum
-from mrfdsl.language.trees import N, children, map_children
+from mrfdsl.language.trees import children, map_children
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class IndexNames:
         self._given: set[str] = set()
         self._current: dict[str, str] = {}
 
-    def rename(self, node: N) -> N:
+    def rename[N: Node](self, node: N) -> N:
         result: Any = node
         if isinstance(node, Sum):
             outer = self._current

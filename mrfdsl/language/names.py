@@ -23,7 +23,7 @@ from mrfdsl.language.syntax import (
 )
 from mrfdsl.language.written import Name
 
-Meaning = Declaration | Potential | Clique
+type Meaning = Declaration | Potential | Clique
 
 _KINDS = {
     SetDecl: "a set",

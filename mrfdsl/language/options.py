@@ -11,7 +11,7 @@ from mrfdsl.language.syntax import Constant, Expr, Options, Penalty
 _PENALTIES: dict[str, Literal["l2", "l1", "group_l1"]] = {"l2": "l2", "l1": "l1", "group_l1": "group_l1"}
 _OPTIONS = (*_PENALTIES, "seen", "shared")
 
-Strength = Callable[[written.Term], Expr]
+type Strength = Callable[[written.Term], Expr]
 
 
 def read_options(

@@ -1,7 +1,5 @@
 """From written terms to expressions and sets: names are looked up, and potentials are written out."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 

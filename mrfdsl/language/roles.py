@@ -27,8 +27,8 @@ from mrfdsl.language.syntax import (
 )
 from mrfdsl.language.trees import children
 
-Role = Literal["random", "real", "param", "input", "index", "array"]  # "real" is a real random variable
-Uses = Mapping[Role, Node]  # the first node of each role
+type Role = Literal["random", "real", "param", "input", "index", "array"]  # "real" is a real random variable
+type Uses = Mapping[Role, Node]  # the first node of each role
 
 
 @dataclass(frozen=True)

@@ -34,12 +34,12 @@ def scope_of_require(names: Namespace, test: Expr) -> tuple[Ref, ...]:
     A random array that a sum runs over counts as a whole. An input whose indices vary within the clique,
     by a sum or by a random variable, is left out, as inputs need not be listed.
     """
-    summed = {name for node in walk(test) if isinstance(node, Loop) for name in node.names}
+    summed = {*node.names for node in walk(test) if isinstance(node, Loop)}
     scope = []
     for ref in _refs(test):
         if not isinstance(names.meanings.get(ref.name), VariableDecl):
             continue
-        inner = (each for index in ref.indices for each in _refs(index))
+        inner = (*_refs(index) for index in ref.indices)
         varies = any(each.name in summed or is_random(names, each) for each in inner)
         if is_random(names, ref):
             scope.append(Ref(ref.name, span=ref.span) if varies else ref)

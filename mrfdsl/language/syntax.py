@@ -1,11 +1,9 @@
 """The syntax tree. Nodes are immutable, and equal when they read the same, wherever they stand."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Literal
 
-Label = int | float | str
+type Label = int | float | str
 
 
 @dataclass(frozen=True)
@@ -135,7 +133,7 @@ class Special(Node):
     kind: Literal["columns", "rows", "levels", "real"]
 
 
-SetExpr = SetRef | Listed | Range | Subsets | Within | Special
+type SetExpr = SetRef | Listed | Range | Subsets | Within | Special
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from mrfdsl.language.syntax import (
     Array,
@@ -20,8 +20,6 @@ from mrfdsl.language.syntax import (
     Sum,
     Within,
 )
-
-N = TypeVar("N", bound=Node)
 
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
@@ -59,7 +57,7 @@ def walk(node: Node) -> Iterator[Node]:
         stack += reversed(list(children(node)))
 
 
-def map_children(node: N, change: Callable[[Any], Node]) -> N:
+def map_children[N: Node](node: N, change: Callable[[Any], Node]) -> N:
     changed: dict[str, Any] = {}
     for name in _BRANCHES.get(type(node), ()):
         if branch := getattr(node, name):
@@ -76,7 +74,7 @@ def chain(operands: Sequence[Expr], operators: Sequence[str]) -> Expr:
     if not operators:
         return operands[0]
     if operators[0] in COMPARISONS:
-        return fold("and", list(map(binary, operators, operands, operands[1:])))
+        return fold("and", list(map(binary, operators, operands[:-1], operands[1:], strict=True)))
     if operators[0] in ("+", "-"):
         return _signed_sum(operands, ("+", *operators))
     if operators[0] in ("and", "or"):

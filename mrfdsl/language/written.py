@@ -1,7 +1,5 @@
 """A model as it is written, before its names mean anything. A term may yet be a set or an expression."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal
 
@@ -80,7 +78,7 @@ class Dots(Node):
     high: Term
 
 
-Term = Constant | Word | Call | Comprehension | Apply | Chain | Membership | Brackets | Braces | Dots
+type Term = Constant | Word | Call | Comprehension | Apply | Chain | Membership | Brackets | Braces | Dots
 
 
 @dataclass(frozen=True)
@@ -152,7 +150,7 @@ class Unreadable(Node):
     names: tuple[str, ...]
 
 
-Statement = Set | Const | Variables | Params | Potential | Clique | Require | Unreadable
+type Statement = Set | Const | Variables | Params | Potential | Clique | Require | Unreadable
 
 
 def declared_names(statement: Statement) -> tuple[Name, ...]:

@@ -1,18 +1,16 @@
 """Steps along noisy gradients. Each optimiser keeps all that it remembers in one dict of arrays."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from mrfdsl.family.structure import Batch
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.learners.geometry import MOST_WHITENED, Biases, Centred, Geometry, Rates, Whitened, rough_information, units
 from mrfdsl.learners.problem import Problem
+lazy from mrfdsl.kernels.steps import advance
 
-Memory = dict[str, np.ndarray]
+type Memory = dict[str, np.ndarray]
 
 _MOMENTUM, _SECOND_MOMENT, _MEANS = 0.9, 0.999, 0.99  # what each running average keeps of itself
 # Hidden variables are far from their optimum after fewer updates than this, and then longer steps do better.
@@ -100,7 +98,7 @@ class Adam:
         rate = self.rate * (1 - update / self.updates) / (1 - _MOMENTUM ** (update + 1))
         squares, penalty, sizes = memory["squares"], self.problem.penalty, np.diff(self.ends)
         rates = rate / np.sqrt(squares / np.maximum(sizes, 1) + 1e-12)
-        found = vectorised("steps").advance(step, memory["momentum"], _MOMENTUM, self.ends, rates)
+        found = advance(step, memory["momentum"], _MOMENTUM, self.ends, rates)
         squares += (found - squares) * max(1 - _SECOND_MOMENT, 1 / (update + 1))
         if not penalty.sparse:
             theta += geometry.apply(step)

@@ -1,7 +1,5 @@
 """The default choice of learner, which depends on the model and the data alone."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from mrfdsl.learners.moment_matching import exact_cost

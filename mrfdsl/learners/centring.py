@@ -4,8 +4,6 @@ Far from 0, the sums of x and x² cancel each other and leave only rounding. If 
 the same density is a member of the family of x − mean too, with the same penalty, and is fitted there.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import wraps
@@ -19,7 +17,7 @@ from mrfdsl.inference.sweeps import random_state
 from mrfdsl.learners.geometry import Biases, Rates
 from mrfdsl.learners.problem import Problem, Step
 
-Steps = Callable[[Any, Problem, Step], Iterator[Step]]
+type Steps = Callable[[Any, Problem, Step], Iterator[Step]]
 
 _NEGLIGIBLE = 1e-6  # a mean, in standard deviations
 

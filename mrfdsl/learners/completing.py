@@ -1,7 +1,5 @@
 """The base of the learners whose loss needs complete examples."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -61,7 +59,7 @@ class Completing(Deterministic):
                 states[k] = Sweeper.of(batch.structure).run(
                     batch.structure.at(step.theta), states[k], _SWEEPS, key, givens[k]
                 )
-            filled = replace(problem, batches=(*complete, *map(repeated, incomplete, states)))
+            filled = replace(problem, batches=(*complete, *map(repeated, incomplete, states, strict=True)))
             rough = self if turn == rounds - 1 else replace(self, tol=1e-3)
             for step in rough.fit_complete(problem, filled, step):  # noqa: B020
                 yield step if rough is self else replace(step, converged=False, reason="")

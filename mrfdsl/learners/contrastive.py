@@ -1,7 +1,5 @@
 """Likelihood gradients whose negative phase comes from Markov chains: one learner, three ways to start them."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass

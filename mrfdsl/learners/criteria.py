@@ -1,7 +1,5 @@
 """What a penalty's strength is chosen by. Each criterion is on the scale of −2 ln L, and lower is better."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -130,7 +128,7 @@ class EBIC:
 
 def _clique_sizes(structures: Sequence[Structure]) -> np.ndarray:
     sizes, rng = np.zeros(structures[0].size), np.random.default_rng(0)
-    for block in (block for structure in structures for block in structure.blocks):
+    for block in (*structure.blocks for structure in structures):
         reach = np.zeros(len(sizes))
         block.map.transpose(1 + rng.random(block.map.shape), reach)
         np.maximum(sizes, (reach != 0) * block.members.shape[1], out=sizes)

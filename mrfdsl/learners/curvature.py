@@ -4,14 +4,13 @@ It is taken in coordinates where a model of uniform, independent variables has u
 that is flat at the estimate but not at mild parameters is one along which the loss falls for ever.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from math import prod
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.optimize import linprog
 
 from mrfdsl.family.pairs import Pairs
 from mrfdsl.family.state import State
@@ -58,8 +57,6 @@ class Curvature:
         moved = self.moves(effects, self.unbounded)
         if not (moved & self.moves(effects, self.redundant)).any():
             return moved
-        from scipy.optimize import linprog
-
         rows = effects * (1 / np.sqrt((effects * effects) @ self.scale**2))[:, None]
         change = rows @ (self.unbounded @ (1 + Key(0).generator().random(self.unbounded.shape[1])))
         change, slack = change / np.abs(change).max(), rows @ self.redundant
@@ -89,7 +86,7 @@ class Optimum:
     @cached_property
     def completed(self) -> tuple[Problem, list[int]]:
         """The problem with its unknown cells drawn from the model, and how many times in each batch."""
-        halves = [half for batch in self.problem.batches for own in by_completeness([batch]) for half in own]
+        halves = [*own for batch in self.problem.batches for own in by_completeness([batch])]
         lanes = sum(half.weight.size for half in halves if not half.state.complete)
         times = int(np.clip(_MOST_COMPLETED // max(lanes, 1), 2, _COPIES))
         copies = [1 if half.state.complete else times for half in halves]

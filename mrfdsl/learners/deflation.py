@@ -5,14 +5,13 @@ differ and D is very sparse. Its rows span only directions that the data can see
 itself does not keep to those, and so stretches the flat valleys between features that overlap.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+lazy from scipy.linalg import cholesky, solve_triangular
 
 from mrfdsl.family.maps import Product
 from mrfdsl.family.state import State
@@ -24,7 +23,7 @@ from mrfdsl.learners.geometry import Centred, Geometry
 from mrfdsl.learners.problem import Problem
 from mrfdsl.resources import ONE_BLAS_THREAD, parallel_map
 
-Draw = Callable[[Potentials, Batch, Key], State | None]
+type Draw = Callable[[Potentials, Batch, Key], State | None]
 
 _MOST_ROWS, _PARAMETERS_PER_ROW = 2000, 4
 _FEWEST_EXAMPLES, _MOST_ENTRIES = 200, 2_000_000
@@ -58,8 +57,6 @@ class Deflated:
     @staticmethod
     def of(differences: sparse.csr_array, scale: np.ndarray, ridge: np.ndarray) -> Deflated | None:
         """The inverse of DᵀD + ridge + floor / scale². None if the draws tell nothing."""
-        from scipy.linalg import cholesky
-
         ONE_BLAS_THREAD.hold()
         scaled = (differences.data * scale[differences.indices]).astype(scale.dtype)
         rows = sparse.csr_array((scaled, differences.indices, differences.indptr), differences.shape)
@@ -76,8 +73,6 @@ class Deflated:
         return self.rows.T
 
     def __call__(self, gradient: np.ndarray) -> np.ndarray:
-        from scipy.linalg import solve_triangular
-
         vector = combine(np.multiply, gradient, self.scale)
         half = solve_triangular(self.lower, self.rows @ vector, lower=True, check_finite=False)
         vector -= self._columns @ solve_triangular(self.lower, half, "T", lower=True, check_finite=False)

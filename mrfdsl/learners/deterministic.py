@@ -1,7 +1,5 @@
 """The base of the learners that minimise a loss over all the data."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterator

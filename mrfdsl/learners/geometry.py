@@ -3,8 +3,6 @@
 They alter the path and never the optimum: penalties stay on θ.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol

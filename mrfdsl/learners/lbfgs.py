@@ -1,7 +1,5 @@
 """Limited-memory BFGS, which passes over its history twice an iteration and keeps θ's precision."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -16,7 +14,7 @@ DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
 MOST_TRIALS = 30
 _DEEPEST, _SHALLOW = 40, 8  # steps in the history; and those that are enough on top of a `Guess`
 
-Guess = Callable[[np.ndarray], np.ndarray]  # H₀: a first guess at the inverse Hessian, as a new array from a gradient
+type Guess = Callable[[np.ndarray], np.ndarray]  # H₀: a guess at the inverse Hessian, as a new array from a gradient
 
 
 @dataclass(frozen=True, eq=False)

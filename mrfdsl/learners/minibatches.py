@@ -1,7 +1,5 @@
 """Minibatches as a pure function of the key and the update's number, so that a fit can resume anywhere."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import count, islice
 
@@ -34,7 +32,7 @@ def minibatches(problem: Problem, size: int, start: int) -> Iterator[tuple[int, 
     """
     pooled = not problem.conditional and len(problem.batches) > 1
     done, skip = divmod(start, _POOLED_UPDATES if pooled else updates_per_epoch(problem, size))
-    return islice((item for number in count(done) for item in _round(problem, size, number)), skip, None)
+    return islice((*_round(problem, size, number) for number in count(done)), skip, None)
 
 
 def _round(problem: Problem, size: int, number: int) -> Iterator[tuple[int, Batch, Batch]]:

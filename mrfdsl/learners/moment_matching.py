@@ -1,7 +1,5 @@
 """Maximum likelihood, with both phases from an inference engine."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Noise-contrastive estimation: logistic regression of the data against noise whose density is known."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal

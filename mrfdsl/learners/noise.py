@@ -1,10 +1,9 @@
 """Distributions that are quick to fit, to draw from and to score: the noise of noise-contrastive estimation."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
+lazy from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
 
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.structure import Batch
@@ -86,8 +85,6 @@ def _tree(layout: Layout, joint: np.ndarray, shares: np.ndarray) -> list[tuple[i
     """The spanning tree of greatest mutual information."""
     if not layout.discrete:
         return []
-    from scipy.sparse.csgraph import breadth_first_order, minimum_spanning_tree
-
     first, columns = layout.offsets[:-1], [slice(*layout.offsets[v : v + 2]) for v in range(layout.discrete)]
     mutual = np.add.reduceat(np.add.reduceat(joint * np.log(joint / np.outer(shares, shares)), first), first, 1)
     order, parents = breadth_first_order(minimum_spanning_tree(np.triu(mutual.max() + 1 - mutual, 1)), 0, False)

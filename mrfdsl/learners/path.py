@@ -4,8 +4,6 @@ The candidates are a geometric grid. The search strides down it until the criter
 then halves each gap that could still hide the minimum, so that it fits a fraction of the grid.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Generator, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -92,7 +90,7 @@ class Search:
     def note(self, at: int, theta: np.ndarray, criterion: float, nonzero: int, jump: float) -> None:
         self.criterion[at], self.nonzero[at] = np.inf if np.isnan(criterion) else criterion, nonzero
         rivals = self.rivals(jump, self.criterion[self.best])
-        wanted = {at, self.best, *rivals, self.fitted[-1], *(end for gap in self.gaps(jump) for end in gap)}
+        wanted = {at, self.best, *rivals, self.fitted[-1], *(*gap for gap in self.gaps(jump))}
         self.thetas = {k: kept for k, kept in (self.thetas | {at: theta}).items() if k in wanted}
 
     def shown(self) -> dict[str, Any]:

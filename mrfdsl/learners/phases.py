@@ -1,7 +1,5 @@
 """The cheapest right way to the positive and the negative phase of the likelihood's gradient."""
 
-from __future__ import annotations
-
 import dataclasses
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """What a learner is given, and what it gives back."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +13,7 @@ from mrfdsl.family.stored import StoredBatch
 from mrfdsl.family.structure import Batch
 from mrfdsl.inference.keys import Key
 
-Terms = Callable[[np.ndarray], np.ndarray]  # from θ to the unweighted loss of each example
+type Terms = Callable[[np.ndarray], np.ndarray]  # from θ to the unweighted loss of each example
 
 _PROBED = 2000  # examples
 

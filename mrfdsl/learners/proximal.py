@@ -1,7 +1,5 @@
 """Proximal L-BFGS: each step minimises a quadratic model of the loss plus the exact l1 and group norms."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 

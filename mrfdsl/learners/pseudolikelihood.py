@@ -1,7 +1,5 @@
 """The product of each variable's conditional, which needs no Z."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import ClassVar
 

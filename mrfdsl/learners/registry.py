@@ -1,7 +1,5 @@
 """Learners by name, plug-ins included, and their options from text."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field, fields, is_dataclass
 from importlib.metadata import entry_points
@@ -109,7 +107,7 @@ def _converted(key: str, value: Any, hint: Any) -> Any:
         return value
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = np.nan
     if np.isnan(number) or (float not in kinds and not number.is_integer()):
         raise OptionError(f"The option {key} takes a {'' if float in kinds else 'whole '}number, not '{value}'.")

@@ -1,7 +1,5 @@
 """Folds and bootstrap resamples, as independent tasks. They reweight a problem, so its levels stay fixed."""
 
-from __future__ import annotations
-
 from collections import deque
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """The covariance of an estimate whose loss is not the likelihood of independent, counted cases."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Score matching for real variables and ratio matching for discrete ones: losses on the field, with no Z."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -57,7 +55,7 @@ class ScoreMatching(Completing):
             hessian, gradient = np.diag(penalty.curvature(problem.size)), loss(start.theta)[1]
             penalty.add_ridge_gradient(start.theta, gradient)
             common = _common_variances(filled)
-            for part in (part for batch in filled.batches for part in cut(batch.loaded())):
+            for part in (*cut(batch.loaded()) for batch in filled.batches):
                 hessian += information(part, np.empty((0, 1)), _variances(common, part))
             scale = np.where(np.diag(hessian) > 0, np.diag(hessian), np.inf) ** -0.5
             step = np.linalg.lstsq(hessian * scale * scale[:, None], gradient * scale, 1e-13)[0]

@@ -1,7 +1,5 @@
 """The base of the learners that step along the gradients of minibatches."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass

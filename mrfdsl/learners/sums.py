@@ -1,7 +1,5 @@
 """An objective is a sum over batches. Threads, chunks on disk and a cluster's workers are three ways to take it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -13,8 +11,8 @@ from mrfdsl.family.structure import Batch
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.resources import current_cluster, parallel_map, spans, thread_count
 
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from θ to a summed loss and its gradient
-Build = Callable[[Batch], Loss]
+type Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]  # from θ to a summed loss and its gradient
+type Build = Callable[[Batch], Loss]
 
 _CACHED_CELLS, _MOST_CELLS = 1 << 18, 1 << 25  # of a field
 _TASK = 2_000_000  # operations that are worth handing to a thread

@@ -1,7 +1,5 @@
 """The one training loop: history, progress, held-out data, checkpoints and Ctrl-C."""
 
-from __future__ import annotations
-
 import signal
 import threading
 import time

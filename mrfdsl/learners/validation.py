@@ -1,7 +1,5 @@
 """A figure of merit on held-out data that is cheap enough to take all through a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

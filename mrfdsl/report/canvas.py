@@ -1,7 +1,5 @@
 """What all the figures share: colours, safe text, and their bytes."""
 
-from __future__ import annotations
-
 import io
 import warnings
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Curves, scatters and bars."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Nodes and lines: the factor graph, the template and the signed network."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

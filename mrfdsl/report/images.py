@@ -1,7 +1,5 @@
 """Arrays as pixels: maps of weights, filters and samples."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
@@ -67,7 +65,7 @@ class Filters:
         axes.set_title(f"{text(self.title)}: {some}{len(self.values):,} filters")
 
 
-Panel = Matrix | Filters
+type Panel = Matrix | Filters
 
 
 def _bulk(values: np.ndarray) -> float:

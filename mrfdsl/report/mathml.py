@@ -1,7 +1,5 @@
 """A formula as MathML, which browsers set with no script."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Sections of text, figures and tables as HTML that needs nothing but itself."""
 
-from __future__ import annotations
-
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field

@@ -6,6 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+lazy from rich.console import Console
+lazy from rich.progress import Progress
+
 _PATIENCE = 1.5  # seconds before the bar appears
 _LOG_EVERY = 10.0  # seconds between lines, where there is no terminal to draw on
 
@@ -27,9 +30,6 @@ def progress_bar(title: str, wanted: bool | None) -> Iterator[Callable[[int, int
             print(text, file=sys.stderr, flush=True)
             return
         if not bars:
-            from rich.console import Console
-            from rich.progress import Progress
-
             bar = stack.enter_context(Progress(console=Console(stderr=True), transient=True, redirect_stdout=False))
             bars.extend([bar, bar.add_task(title, total=planned)])
         bars[0].update(bars[1], completed=iteration, description=text)

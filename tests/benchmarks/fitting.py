@@ -226,7 +226,7 @@ def _phrases(path):
     for rows in _conll_sentences(path):
         words, tags, chunks = zip(*rows, strict=True)
         labels = [chunk if chunk[2:] in ("NP", "VP", "PP", "ADVP") else "O" for chunk in chunks]
-        yield list(map(list.__add__, _word_features(words), _windows("tag", tags))), labels
+        yield list(map(list.__add__, _word_features(words), _windows("tag", tags), strict=True)), labels
 
 
 def _masc(folder):

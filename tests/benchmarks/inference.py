@@ -55,7 +55,7 @@ def exact():
         )
         try:
             theirs = peer("pyagrum", shared(f"data/uai/{name}.uai"), timeout=20)["seconds"]
-        except (subprocess.TimeoutExpired, Unavailable):
+        except subprocess.TimeoutExpired, Unavailable:
             print(f"{name}: {ours:.4g} s; pyAgrum did not finish in 20 s and 12 GB. {remark}", flush=True)
             continue
         ratios.append(theirs / ours)

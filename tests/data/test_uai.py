@@ -100,7 +100,7 @@ def test_a_written_model_reads_back_exactly(file):
     write_model(stream, np.array([2, 3]), [(1, 0), ()], tables)
     model = read_model(file(stream.getvalue()))
     assert model.scopes == [(1, 0), ()]
-    assert all(map(np.array_equal, model.tables, tables))
+    assert all(map(np.array_equal, model.tables, tables, strict=True))
 
 
 def test_results():

@@ -1,3 +1,5 @@
+from importlib import import_module
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,6 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from mrfdsl.kernels import listing
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.products import Rows, product, transposed
 from mrfdsl.kernels.rows import mirror
 
@@ -48,7 +49,7 @@ def test_mirror(size):
 @pytest.mark.parametrize("dtype", [np.int8, np.float32])
 def test_a_large_transpose(dtype):
     array = np.random.default_rng(0).integers(-100, 100, (9001, 701)).astype(dtype)
-    vectorised("rows")
+    import_module("numba")
     assert (transposed(array) == array.T).all()
 
 

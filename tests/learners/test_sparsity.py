@@ -92,8 +92,7 @@ def test_a_conditional_lasso_is_scikit_learns():
         param w[6] with l1(10)
         clique (y): sum(w[k] * u[k] for k in 6) * y
     """).fit({"u": u, "y": y})
-    lasso = {"penalty": "l1"} if getattr(LogisticRegression(), "penalty", None) == "l2" else {"l1_ratio": 1}
-    peer = LogisticRegression(C=0.1, solver="liblinear", fit_intercept=False, tol=1e-10, **lasso).fit(u, y)
+    peer = LogisticRegression(alpha=10, l1_ratio=1, solver="newton-cd", fit_intercept=False, tol=1e-10).fit(u, y)
     assert fit.params["w"] == pytest.approx(peer.coef_[0], abs=1e-5)
     assert ((fit.params["w"] == 0) == (peer.coef_[0] == 0)).all()
 

@@ -14,11 +14,11 @@ from mrfdsl.inference.junction.ordering import elimination_order
 from mrfdsl.inference.junction.pruning import possible_states
 from mrfdsl.inference.junction.schedule import schedule
 from mrfdsl.kernels.contraction import LOG, MAX, SCALED, choose, log_passes, scaled_passes
-from mrfdsl.kernels.jit import vectorised
 from mrfdsl.kernels.tapes import Tape, Work
 from mrfdsl.resources import parallel_map, require_memory, spans, thread_count
+lazy from mrfdsl.kernels import runs
 
-Tables = Sequence[np.ndarray]
+type Tables = Sequence[np.ndarray]
 
 _MOST_COST = 1e13
 _CHUNK_COST = 2_000_000  # cells in one thread's turn
@@ -208,7 +208,7 @@ class JunctionTree:
         plan, one = self._schedule, tape.home[tape.first - 1]
         values = _scratch("values", int(plan.cells), real)
         peak, depth = np.empty((2, sum(len(table) for table in tables)))
-        lower, done, start = vectorised("runs").lower if plan.long else _lower, 0, 0
+        lower, done, start = runs.lower if plan.long else _lower, 0, 0
         for table in tables:
             lower(np.ascontiguousarray(table, real), values[start:], peak[done:], depth[done:], scaled)
             done, start = done + len(table), start + table.size
