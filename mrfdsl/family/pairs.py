@@ -9,12 +9,12 @@ from mrfdsl.family.curves import Curve
 from mrfdsl.family.maps import Packed, Sparse
 from mrfdsl.family.state import Layout, State
 from mrfdsl.family.tables import Gain, Tables
-from mrfdsl.kernels.products import Rows, product
+from mrfdsl.kernels.products import Rows, grouping_cost, product
 lazy from mrfdsl.kernels.listing import active
 
 _ALL = -1
 _SAMPLED = 50  # variables
-_SPARSE = 0.45  # below this share of ones, summing rows beats a dense product
+_SPARSE = 0.45  # below this many picks for each entry, summing rows beats a dense product
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,31 +128,42 @@ class Side:
         return (1, tuple(self.values.tolist())) if self.values is not None and len(self.values) == 2 else None
 
     def listed_share(self, state: State) -> float:
-        """Roughly how much of φ would be listed, or 1 if it cannot be."""
+        """Roughly how much of φ would be listed, or infinity if it cannot be."""
 
         def share() -> float:
             sample = codes[:: len(codes) // _SAMPLED | 1]
             return np.count_nonzero(sample == level) / sample.size
 
-        codes = state.codes[self.variables]
-        if self._listed is None or (
-            state.soft is not None and (codes[0, 0] < 0 or state.of_codes((self, "least"), codes.min) < 0)
-        ):
-            return 1.0
-        level = self._listed[0]
+        if self._listed is None or not self._is_hard(state):
+            return np.inf
+        level, codes = self._listed[0], state.codes[self.variables]
         return len(codes) / self.width if level == _ALL else state.of_codes((self, "share"), share)
+
+    def _is_hard(self, state: State) -> bool:
+        """Whether none of these cells stands for a distribution."""
+        if state.soft is None:
+            return True
+        codes = state.codes[self.variables]
+        return codes[0, 0] >= 0 and state.of_codes((self, "least"), codes.min) >= 0
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
-        if dtype != np.float32 or not self._listed or self.listed_share(state) > _SPARSE:
+        grouping = grouping_cost(self.width if by_lane else state.lanes)
+        if dtype != np.float32 or not self._listed or not self._worth_listing(state, grouping):
             return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
         (level, numbers), codes = self._listed, state.codes[self.variables]
 
         def rows() -> Rows:
-            first, picked = active(codes, self.offsets, level, by_lane)
-            return Rows(first, picked, levels=numbers)
+            first, picked, grouped = active(codes, self.offsets, level, by_lane, grouping)
+            return Rows(first, picked, levels=numbers, grouped=grouped)
 
         return state.of_codes((self, by_lane), rows)
+
+    def _worth_listing(self, state: State, grouping: float) -> bool:
+        """Grouped, φ needs at most one pick for four entries, however full it is."""
+        if not self._is_hard(state):
+            return False
+        return grouping < (_SPARSE - 1 / 4) * self.width * state.lanes or self.listed_share(state) <= _SPARSE
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ lazy from mrfdsl.kernels.rows import sum_rows, turn
 _TASK = 8_000_000  # multiply-adds that are worth handing to a thread
 _LEAD = 4_000_000  # those that the first task does before another thread has woken
 _TILE = 32
+_PICKS_TO_GROUP, _DEEPEST_GROUPED = 8.0, 1024  # the sums of a deeper tile would leave the second-level cache
 _CACHED = 4096  # numbers in each of 64 rows that are turned together
 
 
@@ -19,12 +20,19 @@ class Rows(NamedTuple):
     """A sparse matrix. Row r holds `gains` (or ones) in the columns `picked[first[r]:first[r + 1]]`.
 
     With `levels`, it stands for the matrix that has those two numbers in place of its zeros and ones.
+    If it is `grouped`, the pick 16 g + s stands for a one in each column 4 g + k for which s has the bit k.
     """
 
     first: np.ndarray
     picked: np.ndarray
     gains: np.ndarray = np.empty(0, np.float32)
     levels: tuple[float, float] = (0, 1)
+    grouped: bool = False
+
+
+def grouping_cost(depth: int) -> float:
+    """What the sums of subsets cost a `grouped` product with a matrix of `depth` rows, in picks."""
+    return _PICKS_TO_GROUP * depth if depth <= _DEEPEST_GROUPED else np.inf
 
 
 def _cuts(columns: int, work: float) -> list[slice]:
@@ -51,8 +59,9 @@ def product(
         right_turned = not right.flags.c_contiguous
         dense = np.ascontiguousarray(right.T if right_turned else right)
         target = out.reshape(-1), every * out.shape[1], turned, add_to is not None
-        arguments = left.first, left.picked, left.gains, dense, right_turned, *target
-        cuts = _cuts(columns, 2 * len(left.picked) * columns)
+        arguments = left.first, left.picked, left.gains, left.grouped, dense, right_turned, *target
+        picks = len(left.picked) + (grouping_cost(len(right)) if left.grouped else 0)
+        cuts = _cuts(columns, 2 * picks * columns)
         parallel_map(lambda cut: sum_rows(*arguments, cut.start, cut.stop), cuts)
         return out
     result = out[::every][:columns].T if turned else out[::every][:rows]

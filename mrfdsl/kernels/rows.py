@@ -7,7 +7,7 @@ import numpy as np
 from mrfdsl.kernels.jit import compiled, inlined
 from mrfdsl.kernels.simd import WIDTH, load, padded, peek, put, splat, store, transposer
 
-_STRIP = 16  # result rows that are turned together
+_STRIP = 16  # rows that are turned together
 _PANEL = 12_000  # numbers
 
 
@@ -79,11 +79,38 @@ def _sum(picked: Any, gains: Any, begin: int, end: int, held: Any, at: int, pitc
     return even + odd
 
 
+@inlined
+def _copy_tile(matrix: Any, top: int, height: int, left: int, width: int, tile: Any, at: int) -> None:
+    """Copy a block of a flat `matrix` to rows of `WIDTH` in `tile`, from the position `at` on."""
+    source, step, turned = matrix
+    if turned:
+        for k in range(height if width < WIDTH else 0):  # or else the rest of the tile would hold anything
+            store(tile, at + k * WIDTH, splat(np.float32(0)))
+        _turn(source, left * step + top, step, tile, at, WIDTH, width, height, False)
+    else:
+        for k in range(height):
+            store(tile, at + k * WIDTH, peek(source, left + (top + k) * step))
+
+
+@inlined
+def _sum_subsets(rows: Any, start: int, tile: Any, at: int) -> None:
+    """Write the 16 sums of the four rows from `start` on. Bit k of a sum's number tells whether it has row k."""
+    a, b = load(rows, start), load(rows, start + WIDTH)
+    c, d = load(rows, start + 2 * WIDTH), load(rows, start + 3 * WIDTH)
+    for high in (splat(np.float32(0)), c, d, c + d):
+        store(tile, at, high)
+        store(tile, at + WIDTH, high + a)
+        store(tile, at + 2 * WIDTH, high + b)
+        store(tile, at + 3 * WIDTH, high + (a + b))
+        at += 4 * WIDTH
+
+
 @compiled
 def sum_rows(
     first: np.ndarray,
     picked: np.ndarray,
     gains: np.ndarray,
+    grouped: bool,
     dense: np.ndarray,
     dense_turned: bool,
     target: np.ndarray,
@@ -97,25 +124,32 @@ def sum_rows(
 
     `out` lies in the flat `target`, with its rows `stride` apart. With `add`, the sums are added to it. `gains` is
     empty where all are 1. An array that is `turned` is stored as its transpose. The work goes by panels of tiles of
-    `WIDTH` columns, which stay in the cache while all the rows pass.
+    `WIDTH` columns, which stay in the cache while all the rows pass. If `grouped`, a tile holds the sums of the subsets
+    of every four rows, and those are picked: the method of the Four Russians.
     """
     rows, depth = len(first) - 1, dense.shape[1 if dense_turned else 0]
-    source, step = dense.ravel(), dense.shape[1]
-    span = WIDTH * (1 if out_turned else max(_PANEL // (WIDTH * depth + 1), 1))
-    panel, strip, zero = padded(dense, depth, span).ravel(), padded(dense, _STRIP, WIDTH).ravel(), splat(np.float32(0))
+    matrix = source, step, _ = dense.ravel(), dense.shape[1], dense_turned
+    choices = 16 * -(-depth // 4) if grouped else depth
+    span = WIDTH * (1 if out_turned else max(_PANEL // (WIDTH * choices + 1), 1))
+    panel, strip, zero = (
+        padded(dense, choices, span).ravel(),
+        padded(dense, _STRIP, WIDTH).ravel(),
+        splat(np.float32(0)),
+    )
+    strip[:] = 0
     for left in range(begin, end, span):
         right = min(left + span, end)
-        in_place = not dense_turned and (right - left) % WIDTH == 0 and len(picked) < 4 * depth
+        in_place = not (dense_turned or grouped) and (right - left) % WIDTH == 0 and len(picked) < 4 * depth
         for column in range(left, left if in_place else right, WIDTH):
-            width, tile = min(WIDTH, right - column), (column - left) * depth
-            if dense_turned:
-                for k in range(depth if width < WIDTH else 0):  # or else the rest of the tile would hold anything
-                    store(panel, tile + k * WIDTH, zero)
-                _turn(source, column * step, step, panel, tile, WIDTH, width, depth, False)
-            else:
-                for k in range(depth):
-                    store(panel, tile + k * WIDTH, peek(source, column + k * step))
-        held, start, reach, pitch = (source, left, 1, step) if in_place else (panel, 0, depth, WIDTH)
+            width, tile = min(WIDTH, right - column), (column - left) * choices
+            if not grouped:
+                _copy_tile(matrix, 0, depth, column, width, panel, tile)
+            for top in range(0, depth if grouped else 0, _STRIP):
+                height = min(_STRIP, depth - top)
+                _copy_tile(matrix, top, height, column, width, strip, 0)
+                for k in range(0, height, 4):
+                    _sum_subsets(strip, k * WIDTH, panel, tile + 4 * (top + k) * WIDTH)
+        held, start, reach, pitch = (source, left, 1, step) if in_place else (panel, 0, choices, WIDTH)
         for top in range(0, rows if out_turned else 0, _STRIP):
             height = min(_STRIP, rows - top)
             for r in range(top, top + height):

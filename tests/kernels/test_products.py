@@ -36,6 +36,20 @@ def test_rows_can_stand_for_any_two_numbers(rows, depth, columns, turned, add):
     np.testing.assert_allclose(found, expected + add, atol=1e-4)
 
 
+@given(sizes, sizes, sizes, st.booleans(), st.booleans(), st.booleans(), st.booleans())
+def test_grouped_rows_give_the_same_product(rows, depth, columns, by_lane, right_turned, turned, add):
+    rng = np.random.default_rng(rows)
+    marked = rng.random((rows, depth)) < rng.random()
+    right = np.array(rng.normal(size=(depth, columns)), np.float32, order="F" if right_turned else "C")
+    codes = np.ascontiguousarray(marked.T if by_lane else marked, np.int8)
+    first, picked, grouped = listing.active(codes, np.arange(len(codes) + 1), 1, by_lane, -1.0)
+    expected = (marked @ right).T if turned else marked @ right
+    start = np.ones(expected.shape, np.float32) if add else None
+    assert grouped
+    found = product(Rows(first, picked, grouped=True), right, turned, start)
+    np.testing.assert_allclose(found, expected + add, atol=1e-4)
+
+
 @pytest.mark.parametrize("size", [5, 32, 77])
 def test_mirror(size):
     matrix = np.random.default_rng(0).normal(size=(size, size)).astype(np.float32)
@@ -62,6 +76,6 @@ def test_the_lists_are_the_ones_of_the_indicators(shape, only, by_lane):
     codes = rng.integers(-1, levels[:, None], shape, np.int8)
     marked = [range(count) if only < 0 else [only] for count in levels]
     ones = np.array([own == level for own, some in zip(codes, marked, strict=True) for level in some])
-    first, picked = listing.active(codes, np.cumsum([0, *map(len, marked)]), only, by_lane)
+    first, picked, _ = listing.active(codes, np.cumsum([0, *map(len, marked)]), only, by_lane, np.inf)
     expected = sparse.csr_array(ones.T if by_lane else ones)
     assert (first.tolist(), picked.tolist()) == (expected.indptr.tolist(), expected.indices.tolist())
