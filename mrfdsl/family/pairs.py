@@ -41,7 +41,7 @@ class Side:
         offsets = self.layout.offsets[self.variables.start : self.variables.stop + 1]
         return offsets - offsets[0]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return int(self.offsets[-1])
 
@@ -134,36 +134,32 @@ class Side:
             sample = codes[:: len(codes) // _SAMPLED | 1]
             return np.count_nonzero(sample == level) / sample.size
 
-        if self._listed is None or not self._is_hard(state):
+        if not (self._listed and self._can_list(state)):
             return np.inf
         level, codes = self._listed[0], state.codes[self.variables]
         return len(codes) / self.width if level == _ALL else state.of_codes((self, "share"), share)
 
-    def _is_hard(self, state: State) -> bool:
-        """Whether none of these cells stands for a distribution."""
-        if state.soft is None:
-            return True
+    def _can_list(self, state: State) -> bool:
+        """Whether φ holds only two numbers, with no cell that stands for a distribution."""
+        if self._listed is None or state.soft is None:
+            return self._listed is not None
         codes = state.codes[self.variables]
         return codes[0, 0] >= 0 and state.of_codes((self, "least"), codes.min) >= 0
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
-        grouping = grouping_cost(self.width if by_lane else state.lanes)
-        if dtype != np.float32 or not self._listed or not self._worth_listing(state, grouping):
-            return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
-        (level, numbers), codes = self._listed, state.codes[self.variables]
+        if dtype == np.float32 and self._can_list(state):
+            rows = state.of_codes((self, by_lane), lambda: self._list(state, by_lane))
+            if rows is not None:
+                return rows
+        return self.dense(state, dtype).T if by_lane else self.dense(state, dtype)
 
-        def rows() -> Rows:
-            first, picked, grouped = active(codes, self.offsets, level, by_lane, grouping)
-            return Rows(first, picked, levels=numbers, grouped=grouped)
-
-        return state.of_codes((self, by_lane), rows)
-
-    def _worth_listing(self, state: State, grouping: float) -> bool:
-        """Grouped, φ needs at most one pick for four entries, however full it is."""
-        if not self._is_hard(state):
-            return False
-        return grouping < (_SPARSE - 1 / 4) * self.width * state.lanes or self.listed_share(state) <= _SPARSE
+    def _list(self, state: State, by_lane: bool) -> Rows | None:
+        assert self._listed
+        (level, numbers), depth = self._listed, self.width if by_lane else state.lanes
+        first, picked, grouped = active(state.codes[self.variables], self.offsets, level, by_lane, grouping_cost(depth))
+        rows = Rows(first, picked, levels=numbers, grouped=grouped)
+        return rows if rows.cost(depth) <= _SPARSE * self.width * state.lanes else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,8 @@ import numpy as np
 from mrfdsl.resources import parallel_map, spans
 lazy from mrfdsl.kernels.rows import sum_rows, turn
 
-_TASK = 8_000_000  # multiply-adds that are worth handing to a thread
-_LEAD = 4_000_000  # those that the first task does before another thread has woken
+_TASK = 5_000_000  # multiply-adds that are worth handing to a thread
+_LEAD = 2_000_000  # those that the first task does before another thread has woken
 _TILE = 32
 _PICKS_TO_GROUP, _DEEPEST_GROUPED = 8.0, 1024  # the sums of a deeper tile would leave the second-level cache
 _CACHED = 4096  # numbers in each of 64 rows that are turned together
@@ -28,6 +28,10 @@ class Rows(NamedTuple):
     gains: np.ndarray = np.empty(0, np.float32)
     levels: tuple[float, float] = (0, 1)
     grouped: bool = False
+
+    def cost(self, depth: int) -> float:
+        """Of a product with one column of `depth` numbers, in picks."""
+        return len(self.picked) + (grouping_cost(depth) if self.grouped else 0)
 
 
 def grouping_cost(depth: int) -> float:
@@ -60,8 +64,7 @@ def product(
         dense = np.ascontiguousarray(right.T if right_turned else right)
         target = out.reshape(-1), every * out.shape[1], turned, add_to is not None
         arguments = left.first, left.picked, left.gains, left.grouped, dense, right_turned, *target
-        picks = len(left.picked) + (grouping_cost(len(right)) if left.grouped else 0)
-        cuts = _cuts(columns, 2 * picks * columns)
+        cuts = _cuts(columns, 2 * left.cost(len(right)) * columns)
         parallel_map(lambda cut: sum_rows(*arguments, cut.start, cut.stop), cuts)
         return out
     result = out[::every][:columns].T if turned else out[::every][:rows]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import WIDTH, load, padded, peek, put, splat, store, transposer
+from mrfdsl.kernels.simd import FEATURES, WIDTH, load, padded, peek, put, splat, store, transposer
 
 _STRIP = 16  # rows that are turned together
 _PANEL = 12_000  # numbers
@@ -40,7 +40,9 @@ def _by_squares(size: int, turn_edge: Any) -> Any:
     return inlined(turn_block)
 
 
-_turn = _by_squares(16, _by_squares(8, _turn_numbers))
+_turn = _by_squares(8, _turn_numbers)
+if "+avx512f" in FEATURES:  # or else a square of 16 would not fit in the registers
+    _turn = _by_squares(16, _turn)
 
 
 @compiled

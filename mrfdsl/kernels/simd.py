@@ -14,6 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import models, overload, register_model
 
 from mrfdsl.kernels.jit import inlined
@@ -21,6 +22,7 @@ from mrfdsl.kernels.jit import inlined
 WIDTH = 32
 BYTES = 4 * WIDTH  # in a vector of integers
 _LINE = 64  # bytes
+FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]  # of the processor that Numba compiles for
 
 _BYTE, _INT = ir.IntType(8), ir.IntType(32)
 
@@ -230,7 +232,7 @@ def look_up(_: Any, array: Any, start: Any, offsets: Any) -> Any:
         row = builder.load(_address(context, builder, array, values[0], values[1], 16), align=1)
         places = builder.bitcast(values[2], ir.VectorType(_BYTE, BYTES))
         pieces = [builder.shuffle_vector(places, places, _picks(range(k, k + 32))) for k in range(0, BYTES, 32)]
-        pieces = [_shuffled(context, builder, row, piece) for piece in pieces]
+        pieces = [_shuffled(builder, row, piece) for piece in pieces]
         while len(pieces) > 1:
             both = _picks(range(2 * pieces[0].type.count))
             pieces = [builder.shuffle_vector(a, b, both) for a, b in zip(pieces[::2], pieces[1::2], strict=True)]
@@ -239,10 +241,10 @@ def look_up(_: Any, array: Any, start: Any, offsets: Any) -> Any:
     return INTEGERS(array, types.intp, offsets), generate
 
 
-def _shuffled(context: Any, builder: Any, row: Any, places: Any) -> Any:
+def _shuffled(builder: Any, row: Any, places: Any) -> Any:
     """32 bytes of `look_up`. LLVM has no portable name for it, so without AVX2 it is spelt out."""
     kind = places.type
-    if "+avx2" in context.codegen().magic_tuple()[2]:
+    if "+avx2" in FEATURES:
         twice = builder.shuffle_vector(row, row, _picks(range(32)))
         flagged = call(builder, "llvm.uadd.sat.v32i8", kind, [places, kind([0x70] * 32)])
         return call(builder, "llvm.x86.avx2.pshuf.b", kind, [twice, flagged])

@@ -27,6 +27,7 @@ def count(
                 code, own = peek(codes, np.int64(v) * lanes + lane), load(whole, lane)
                 share = select(code == level, own, zero)
                 if len(soft) and bits(code < 0):
-                    share = select(code < 0, own * peek(soft, (offsets[v] + level) * lanes + lane), share)
-                total = total + select(own == 0.0, zero, share)  # past the last lane, `soft` may hold anything
+                    chance = peek(soft, (offsets[v] + level) * lanes + lane)  # past the last lane, it may be anything
+                    share = select(code < 0, select(own == 0.0, zero, own * chance), share)
+                total = total + share
             tables[np.uint64(which[c]), level] += summed(total)
