@@ -172,4 +172,16 @@ class State:
             soft = np.hstack(
                 [np.zeros((len(model), s.lanes), model.dtype) if s.soft is None else s.soft for s in states]
             )
-        return State(np.concatenate([s.codes for s in states], 1), np.concatenate([s.reals for s in states], 1), soft)
+        return State(_side_by_side([s.codes for s in states]), np.concatenate([s.reals for s in states], 1), soft)
+
+
+def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
+    """`np.hstack`, which is twice as fast on short rows if each is one item."""
+    joined = np.empty((len(arrays[0]), sum(array.shape[1] for array in arrays)), np.result_type(*arrays))
+    at = 0
+    for array in arrays:
+        if lanes := array.shape[1]:
+            row = f"V{lanes * joined.itemsize}"
+            joined[:, at : at + lanes].view(row)[:] = np.ascontiguousarray(array, joined.dtype).view(row)
+            at += lanes
+    return joined
