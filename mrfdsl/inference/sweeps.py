@@ -53,12 +53,11 @@ class Sweeper:
 
     @cached_property
     def outer(self) -> list[Block]:
-        """The blocks that act through their field."""
-        return [
-            block
-            for block in self.structure.blocks
-            if (block.gain is not None if isinstance(block, Tables) else not block.within or block.left.real)
-        ]
+        """The blocks that act through their field. If some must, the biases join them."""
+        blocks = self.structure.blocks
+        must = [b for b in blocks if (b.gain if isinstance(b, Tables) else not b.within or b.left.real)]
+        biases = [b for b in self.structure.soft if isinstance(b, Tables) and len(b.shape) == 1 and must]
+        return [block for block in blocks if block in must or block in biases]
 
     @cached_property
     def inner(self) -> list[Tables]:
@@ -156,7 +155,7 @@ class Sweeper:
             if not (free % 1).any():
                 self._sweep_tabulated(potentials, state, order[free == 1], sweeps, key)
                 return
-        links = *self._links.lists, self._links.tables(potentials, softness)
+        links = (*self._links.lists, self._links.tables(potentials, softness)) if self.inner else self._no_links
         beta = np.asarray(heat.beta if heat else 1, np.float32)
         rows = slice(layout.offsets[order[0]], layout.offsets[order[-1] + 1])
         bias = potentials.field(state, self.stages[turn], self.outer)[: layout.columns] if self.outer else None

@@ -10,7 +10,7 @@ from mrfdsl.resources import parallel_map, spans
 lazy from mrfdsl.kernels.rows import sum_rows, turn
 
 _TASK = 5_000_000  # multiply-adds that are worth handing to a thread
-_LEAD = 2_000_000  # those that the first task does before another thread has woken
+_LEAD = 3_000_000  # those that the first task does before another thread has woken
 _TILE = 32
 _PICKS_TO_GROUP, _DEEPEST_GROUPED = 8.0, 1024  # the sums of a deeper tile would leave the second-level cache
 _CACHED = 4096  # numbers in each of 64 rows that are turned together
