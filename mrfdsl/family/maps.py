@@ -16,8 +16,8 @@ from mrfdsl.family.cache import Cache
 from mrfdsl.kernels.packing import copy_pieces
 from mrfdsl.kernels.products import Rows, product
 from mrfdsl.resources import parallel_map, spans
-lazy from mrfdsl.kernels.rows import mirror
 lazy from mrfdsl.kernels.steps import multiply_pieces
+lazy from mrfdsl.kernels.turning import mirror
 
 _TASK = 400_000  # entries that are worth handing to a thread
 _NARROW = 8  # columns

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfdsl.resources import parallel_map, spans
-lazy from mrfdsl.kernels.rows import sum_rows, turn
+lazy from mrfdsl.kernels.rows import sum_rows
+lazy from mrfdsl.kernels.turning import turn
 
 _TASK = 5_000_000  # multiply-adds that are worth handing to a thread
 _LEAD = 3_000_000  # those that the first task does before another thread has woken

@@ -156,6 +156,17 @@ def load(_: Any, array: Any, position: Any) -> Any:
 
 
 @intrinsic
+def load_half(_: Any, array: Any, position: Any) -> Any:
+    """A vector of floats whose upper half is 0, so that LLVM drops the work on it."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        half = builder.load(_address(context, builder, array, values[0], values[1], WIDTH // 2), align=1)
+        return builder.shuffle_vector(half, ir.Constant(half.type, None), _picks(range(WIDTH)))
+
+    return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
 def item(_: Any, array: Any, position: Any) -> Any:
     """The one number at a flat `position`."""
 

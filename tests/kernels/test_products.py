@@ -8,7 +8,7 @@ from scipy import sparse
 
 from mrfdsl.kernels import listing
 from mrfdsl.kernels.products import Rows, product, transposed
-from mrfdsl.kernels.rows import mirror
+from mrfdsl.kernels.turning import mirror
 
 sizes = st.integers(1, 100)
 
