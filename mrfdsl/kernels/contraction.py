@@ -25,6 +25,16 @@ SCALED, LOG, MAX = 0, 1, 2  # weights that sum to at most one; their logs; logs 
 
 
 @kernel
+def note_factors(
+    table: np.ndarray, part: np.ndarray, lowest: np.ndarray, peak: np.ndarray, least: np.ndarray, peaks: np.ndarray
+) -> None:
+    """Give each factor the `lowest` weight of its table as its `least`, and add that table's `peak` to its part's."""
+    for f in range(len(table)):
+        least[f] = lowest[index(table[f])]
+        peaks[index(part[f])] += peak[index(table[f])]
+
+
+@kernel
 def scaled_passes(
     tape: Tape, work: Work, evidence: np.ndarray, weight: np.ndarray, log_z: np.ndarray, marginals: np.ndarray
 ) -> bool:

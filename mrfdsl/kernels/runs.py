@@ -50,9 +50,10 @@ def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarr
         peak[t], depth[t] = (top, -largest(bottoms) - top) if top > -np.inf else (0, 0)
     for t in range(len(tables)):
         for i in range(0, cells, WIDTH):
-            own = peek(tables, t * cells + i) - peak[t]
-            weight = select(nothing < own, exp(own), select(own == nothing, 0.0, own))  # NaN stays NaN
-            store(out, t * cells + i, weight if scaled else own)
+            store(out, t * cells + i, peek(tables, t * cells + i) - peak[t])
+    for i in range(0, tables.size if scaled else 0, WIDTH):
+        own = load(out, i)
+        store(out, i, select(nothing < own, exp(own), select(own == nothing, 0.0, own)))  # NaN stays NaN
 
 
 @inlined

@@ -13,7 +13,7 @@ from mrfdsl.inference.beliefs import Beliefs
 from mrfdsl.inference.junction.ordering import elimination_order
 from mrfdsl.inference.junction.pruning import possible_states
 from mrfdsl.inference.junction.schedule import schedule
-from mrfdsl.kernels.contraction import LOG, MAX, SCALED, choose, log_passes, scaled_passes
+from mrfdsl.kernels.contraction import LOG, MAX, SCALED, choose, log_passes, note_factors, scaled_passes
 from mrfdsl.kernels.tapes import Tape, Work
 from mrfdsl.resources import parallel_map, require_memory, spans, thread_count
 lazy from mrfdsl.kernels import runs
@@ -213,12 +213,12 @@ class JunctionTree:
             lower(np.ascontiguousarray(table, real), values[start:], peak[done:], depth[done:], scaled)
             done, start = done + len(table), start + table.size
         values[one] = 1 if scaled else 0
-        least = np.ones(len(tape.home))
-        if scaled:
-            with np.errstate(under="ignore"):
-                least[: len(plan.table)] = np.exp(depth).take(plan.table)
+        least, peaks = np.ones(len(tape.home)), np.zeros(self._network.parts)
+        with np.errstate(under="ignore"):
+            lowest = np.exp(depth.astype(real))
+        note_factors(self._steps(1))(plan.table, plan.part, lowest, peak, least, peaks)
         work = Work(values, values[:0], tape.home.copy(), least, np.empty(len(tape.steps), real), _FLOOR[real])
-        return work, np.zeros((lanes, 1)) + np.bincount(plan.part, peak.take(plan.table), self._network.parts)
+        return work, np.zeros((lanes, 1)) + peaks
 
 
 def _precision(tables: Tables) -> type:
