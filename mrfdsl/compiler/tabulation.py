@@ -38,12 +38,12 @@ class Piece:
 
     def seen(self, state: State) -> np.ndarray:
         """The keys whose feature is not zero in the data. Any level may stand in an unknown cell."""
-        codes = state.codes[self.scopes].transpose(1, 0, 2)
-        unknown = (codes < 0).any(0)
-        strides = np.array([prod(self.shape[p + 1 :]) for p in range(len(self.shape))], np.int64)
+        cells, unknown = self.row[:, None].astype(np.int64), np.zeros((len(self.row), state.lanes), bool)
+        for members, levels in zip(self.scopes.T, self.shape, strict=True):
+            codes = state.codes.take(members, 0)
+            cells, unknown = cells * levels + codes, unknown | (codes < 0)
         used = np.zeros(self.keys.shape, bool)
-        clique, lane = np.nonzero(~unknown)
-        used[self.row[clique], strides @ codes[:, clique, lane]] = True
+        used.put(np.broadcast_to(cells, unknown.shape)[~unknown], True)
         used[self.row[unknown.any(1)]] = True
         keys = self.keys[used & (self.values != 0)]
         return keys[keys >= 0]
