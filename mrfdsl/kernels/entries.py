@@ -36,14 +36,13 @@ def write_out(
 
 
 @kernel
-def gram(first: np.ndarray, rows: np.ndarray, values: np.ndarray, out: np.ndarray) -> np.ndarray:
-    """Add the upper triangle of M Mᵀ to `out`. Column c of M has the entries from `first[c]` to `first[c + 1]`.
+def gram(first: np.ndarray, rows: np.ndarray, values: np.ndarray, out: np.ndarray, begin: int, end: int) -> None:
+    """Add the upper triangle of M Mᵀ to `out[begin:end]`. Column c of M has the entries `first[c]:first[c + 1]`.
 
     SciPy would find the product's pattern first, which takes several times as long where that is full.
     """
     for c in range(len(first) - 1):
         for p in range(first[c], first[c + 1]):
             target, value = out[rows[p]], values[p]
-            for q in range(np.uint64(p), np.uint64(first[c + 1])):
+            for q in range(np.uint64(p), np.uint64(first[c + 1] if begin <= rows[p] < end else p)):
                 target[np.uint64(rows[q])] += value * values[q]
-    return out

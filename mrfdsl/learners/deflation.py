@@ -7,7 +7,7 @@ itself does not keep to those, and so stretches the flat valleys between feature
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import sparse
@@ -21,7 +21,7 @@ from mrfdsl.kernels.entries import gram
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.learners.geometry import Centred, Geometry
 from mrfdsl.learners.problem import Problem
-from mrfdsl.resources import ONE_BLAS_THREAD, parallel_map
+from mrfdsl.resources import ONE_BLAS_THREAD, parallel_map, spans
 
 type Draw = Callable[[Potentials, Batch, Key], State | None]
 
@@ -64,8 +64,9 @@ class Deflated:
             return None
         damping = 1 / np.sqrt(floor + ridge * scale**2)
         rows.data *= damping[rows.indices]
-        columns, identity = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype)
-        products = gram(rows.nnz)(columns.indptr, columns.indices, columns.data, identity)
+        columns, products = rows.tocsc(), np.eye(rows.shape[0], dtype=scale.dtype)
+        add = partial(gram(rows.nnz), columns.indptr, columns.indices, columns.data, products)
+        parallel_map(lambda cut: add(cut.start, cut.stop), spans(len(products), _MOST_ROWS // 4))
         return Deflated(scale * damping, rows, cholesky(products.T, lower=True, overwrite_a=True, check_finite=False))
 
     @cached_property

@@ -22,7 +22,7 @@ from mrfdsl.learners.sums import Loss
 
 _TOLERANCE: dict[Any, float] = {np.float64: 1e-8, np.float32: 1e-4}
 _SETTLING = 0.3  # of the tolerance: the last few entries reach zero slowly
-_ROUGH = 12  # iterations, after which θ is good enough to show where the loss is stiff
+_ROUGH = 9  # iterations, after which θ is good enough to show where the loss is stiff
 _STALLED = 30  # how far above the tolerance rounding may stop a fit that still counts as converged
 
 

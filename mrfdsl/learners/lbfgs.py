@@ -12,7 +12,7 @@ from mrfdsl.learners.sums import Loss
 
 DECREASE, _CURVATURE = 1e-4, 0.9  # Wolfe's conditions
 MOST_TRIALS = 30
-_DEEPEST, _SHALLOW = 40, 8  # steps in the history; and those that are enough on top of a `Guess`
+_DEEPEST, _SHALLOW = 40, 16  # steps in the history; and those that are enough on top of a `Guess`
 
 type Guess = Callable[[np.ndarray], np.ndarray]  # H₀: a guess at the inverse Hessian, as a new array from a gradient
 
