@@ -1,6 +1,6 @@
 """The compiler's driver: from a bound model to its parameters, and from examples to batches."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
@@ -125,8 +125,9 @@ def compile_model(binding: Binding) -> tuple[Compiled, list[Shard]]:
         raise binding.error(
             seen[0].node, f"`{seen[0].name}` has only the entries that are `seen` in the data. Pass data."
         )
+    shown = parallel_map(lambda draft: {p.name: draft.seen(p.name) for p in seen}, drafts if seen else ())
     for parameter, keys in zip(
-        seen, parallel_map(lambda p: _union([*d.seen(p.name) for d in drafts]), seen), strict=True
+        seen, parallel_map(lambda p: _union([*own[p.name] for own in shown]), seen), strict=True
     ):
         parameters[parameter.name] = replace(parameter, keys=keys)
     parameters = laid_out(parameters)
@@ -241,8 +242,8 @@ class _Draft:
     def state(self) -> State:
         return _state(self.ground, self.layout)
 
-    def seen(self, name: str) -> Iterator[np.ndarray]:
-        return (piece.seen(self.state) for piece in self.pieces if piece.parameter == name)
+    def seen(self, name: str) -> list[np.ndarray]:
+        return [piece.seen(self.state) for piece in self.pieces if piece.parameter == name]
 
     def structure(self, parameters: Mapping[str, Parameter]) -> Structure:
         blocks: tuple[Block, ...] = (*as_tables(self.pieces, parameters, self.layout), *self.pairs)
