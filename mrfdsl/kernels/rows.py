@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mrfdsl.kernels.jit import compiled, inlined
-from mrfdsl.kernels.simd import WIDTH, load, load_half, padded, peek, put, splat, store
+from mrfdsl.kernels.simd import WIDTH, fetch, load, load_half, padded, peek, put, splat, store
 from mrfdsl.kernels.turning import turn_block
 
 _STRIP = 16  # rows that are turned together
@@ -66,6 +66,8 @@ def sum_rows(
         tiles, rest = divmod(right - left, WIDTH)
         for r in range(0 if out_turned else rows):
             p, q, at, tile = first[r], first[r + 1], r * stride + left, start
+            for ahead in range(0, right - left if r + 2 < rows and first[r + 2] < first[r + 3] else 0, WIDTH):
+                fetch(target, at + 2 * stride + ahead)
             if add and p == q:
                 continue
             for _ in range(tiles):
@@ -103,7 +105,9 @@ def _copy_tile(matrix: Any, top: int, height: int, left: int, width: int, tile: 
     if turned:
         for k in range(height if width < WIDTH else 0):  # or else the rest of the tile would hold anything
             store(tile, at + k * WIDTH, splat(np.float32(0)))
-        turn_block(source, left * step + top, step, tile, at, WIDTH, width, height, False)
+        for k in range(0, height, 2 * WIDTH):  # so that the rows being written stay in the cache
+            here, there = left * step + top + k, at + k * WIDTH
+            turn_block(source, here, step, tile, there, WIDTH, width, min(2 * WIDTH, height - k), False)
     else:
         for k in range(height):
             store(tile, at + k * WIDTH, peek(source, left + (top + k) * step))
