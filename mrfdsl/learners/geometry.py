@@ -5,6 +5,7 @@ They alter the path and never the optimum: penalties stay on θ.
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import batched
 from typing import Protocol
 
 import numpy as np
@@ -20,7 +21,7 @@ from mrfdsl.inference.keys import Key
 from mrfdsl.inference.sweeps import random_state
 from mrfdsl.kernels.vectors import combine
 from mrfdsl.learners.problem import Problem
-from mrfdsl.resources import parallel_map, spans
+from mrfdsl.resources import parallel_map, spans, thread_count
 
 MOST_WHITENED = 1000  # parameters
 _SAMPLED_WORK = 2_000_000  # operations spent on estimating the information
@@ -226,15 +227,17 @@ def scaled(problem: Problem, dtype: type, usable: np.ndarray | None = None) -> C
     """Centred, with each parameter scaled by (n Var f + 2λ)^-½."""
     first = problem.batches[0]
     rates, curvature = Rates.of(first), problem.penalty.curvature(problem.size, dtype)
-    for batch in problem.batches if problem.conditional else [first]:
-        _add_variances(batch, rates, problem, curvature)
+    batches = problem.batches if problem.conditional else [first]
+    for some in batched(batches, 2 * thread_count(), strict=False):
+        for variances in parallel_map(lambda batch: _variances(batch, rates, problem, dtype), some):
+            curvature += variances
     curvature[curvature <= 0] = 1
     scale = curvature ** dtype(-_OVERLAPPING_POWER) if problem.conditional else 1 / np.sqrt(curvature)
     return Centred(Biases(first.structure, usable), np.concatenate([rates.shares, rates.means]), scale)
 
 
-def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.ndarray) -> None:
-    layout, dtype = batch.structure.layout, curvature.dtype
+def _variances(batch: Batch, rates: Rates, problem: Problem, dtype: type) -> np.ndarray:
+    layout, curvature = batch.structure.layout, np.zeros(problem.size, dtype)
     state, weight = rates.state(layout), np.full((1, 1), problem.total)
     if problem.conditional:
         state, weight = batch.state.filled(random_state(layout, 1, Key(0))), batch.weight
@@ -256,6 +259,7 @@ def _add_variances(batch: Batch, rates: Rates, problem: Problem, curvature: np.n
                 uses = np.bincount(block.which, minlength=len(counts))[:, None]
                 counts *= 1 - counts / np.maximum(uses * problem.total, 1e-300)
         _squared(block.map).transpose(counts.astype(dtype), curvature)
+    return curvature
 
 
 def _squared(weights: Sparse | Product) -> Sparse | Product:

@@ -162,10 +162,11 @@ class JunctionTree:
 
     def _lanes(self, evidence: np.ndarray | None) -> np.ndarray:
         """The evidence as `[lane, variable]`, with the states that the plan settled."""
-        given = self._fixed[None] if evidence is None else np.where(self._fixed < 0, evidence.T, self._fixed)
+        given = np.array(self._fixed[None] if evidence is None else evidence.T, np.int32, order="C")
+        np.copyto(given, self._fixed, where=self._fixed >= 0)
         if (given >= self._network.levels).any() or ((given < 0) & self._given).any():
             raise ValueError("Evidence must give every clamped variable, and stay within the levels.")
-        return np.ascontiguousarray(given, np.int32)
+        return given
 
     def _prepare(self, lanes: int, bytes_per_lane: int) -> tuple[Tape, list[slice]]:
         """The tape and the chunks of lanes, or an error if the job is too large."""
