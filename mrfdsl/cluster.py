@@ -9,9 +9,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-lazy from distributed import KilledWorker
-lazy from distributed.client import ClosedClientError
-
 from mrfdsl.errors import ClusterError, Error, OptionError
 from mrfdsl.resources import limits
 
@@ -63,6 +60,9 @@ class _Task:
 
 @contextmanager
 def _reporting() -> Iterator[None]:
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+
     try:
         yield
     except KilledWorker:

@@ -35,17 +35,22 @@ class _OneBlasThread:
         self._lock, self._jobs = threading.RLock(), 0
         self._limits: list[Any] = []
 
-    def hold(self) -> None:
+    def _hold(self) -> None:
         """NumPy and SciPy each bring a BLAS, which can be found only once it is loaded."""
         with self._lock:
             if self._jobs:
                 self._limits.append(_libraries("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas"))
 
+    def load_scipy(self) -> None:
+        """Call this before using SciPy's BLAS."""
+        import_module("scipy.linalg")
+        self._hold()
+
     def __enter__(self) -> None:
         with self._lock:
             self._jobs += 1
             if self._jobs == 1:
-                self.hold()
+                self._hold()
 
     def __exit__(self, *_: Any) -> None:
         with self._lock:

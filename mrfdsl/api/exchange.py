@@ -22,14 +22,13 @@ from mrfdsl.graph.sets import Alphabet, Set
 from mrfdsl.language import Source, read
 from mrfdsl.resources import require_memory
 lazy from mrfdsl.data import uai
-lazy from mrfdsl.data.uai import read_model, write_model
 
 _LARGEST_LOG = 600  # whose exponential float64 holds with room to spare
 
 
 def from_uai(path: Path) -> Binding:
     """A UAI file as a model in the language: one statement for each shape of table."""
-    model, by_shape = read_model(path), defaultdict(list)
+    model, by_shape = uai.read_model(path), defaultdict(list)
     for scope, table in zip(model.scopes, model.tables, strict=True):
         members = [variable for variable in scope if model.levels[variable] > 1]
         by_shape[tuple(int(model.levels[variable]) for variable in members)].append((members, table))
@@ -117,7 +116,7 @@ def _write_uai(path: Path, ground: Ground, structure: Structure, theta: np.ndarr
             scopes += [tuple(scope)] * int(copies[which])
             weights += [roots[which]] * int(copies[which])
     with replacing(path, "w") as stream:
-        write_model(stream, structure.layout.levels.tolist(), scopes, weights)  # type: ignore[arg-type]
+        uai.write_model(stream, structure.layout.levels.tolist(), scopes, weights)  # type: ignore[arg-type]
 
 
 def _write_graphml(path: Path, ground: Ground, *_: Any) -> None:

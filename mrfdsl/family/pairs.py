@@ -15,6 +15,7 @@ lazy from mrfdsl.kernels.listing import active
 _ALL = -1
 _SAMPLED = 50  # variables
 _SPARSE = 0.45  # below this many picks for each entry, summing rows beats a dense product
+_VERY_SPARSE = _SPARSE / 2  # the share of ones below which it may pay to list the right side rather than the left
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,21 +135,21 @@ class Side:
             sample = codes[:: len(codes) // _SAMPLED | 1]
             return np.count_nonzero(sample == level) / sample.size
 
-        if not (self._listed and self._can_list(state)):
+        if self._listed is None or self._is_soft(state):
             return np.inf
         level, codes = self._listed[0], state.codes[self.variables]
         return len(codes) / self.width if level == _ALL else state.of_codes((self, "share"), share)
 
-    def _can_list(self, state: State) -> bool:
-        """Whether φ holds only two numbers, with no cell that stands for a distribution."""
-        if self._listed is None or state.soft is None:
-            return self._listed is not None
+    def _is_soft(self, state: State) -> bool:
+        """Whether any of these cells stands for a distribution."""
+        if state.soft is None:
+            return False
         codes = state.codes[self.variables]
-        return codes[0, 0] >= 0 and state.of_codes((self, "least"), codes.min) >= 0
+        return codes[0, 0] < 0 or state.of_codes((self, "least"), codes.min) < 0
 
     def operand(self, state: State, dtype: np.dtype, by_lane: bool) -> Rows | np.ndarray:
         """φ, or its transpose if `by_lane`, in the form that multiplies fastest."""
-        if dtype == np.float32 and self._can_list(state):
+        if dtype == np.float32 and self._listed and not self._is_soft(state):
             rows = state.of_codes((self, by_lane), lambda: self._list(state, by_lane))
             if rows is not None:
                 return rows
@@ -221,7 +222,7 @@ class Pairs:
 
     def _sparser_first(self, state: State) -> tuple[Side, Side]:
         share = self.right.listed_share(state)
-        swap = share < _SPARSE / 2 and share < self.left.listed_share(state) / 2
+        swap = share < _VERY_SPARSE and share < self.left.listed_share(state) / 2
         return (self.right, self.left) if swap else (self.left, self.right)
 
     def _outer(self, state: State, side: Side, other: np.ndarray, add_to: np.ndarray | None = None) -> np.ndarray:

@@ -176,7 +176,7 @@ class State:
 
 
 def _side_by_side(arrays: list[np.ndarray]) -> np.ndarray:
-    """`np.hstack`, which is twice as fast on short rows if each is one item."""
+    """As `np.hstack`, but copying each row as one item, which is twice as fast where rows are short."""
     joined = np.empty((len(arrays[0]), sum(array.shape[1] for array in arrays)), np.result_type(*arrays))
     at = 0
     for array in arrays:

@@ -55,9 +55,10 @@ class Sweeper:
     def outer(self) -> list[Block]:
         """The blocks that act through their field. If some must, the biases join them."""
         blocks = self.structure.blocks
-        must = [b for b in blocks if (b.gain if isinstance(b, Tables) else not b.within or b.left.real)]
-        biases = [b for b in self.structure.soft if isinstance(b, Tables) and len(b.shape) == 1 and must]
-        return [block for block in blocks if block in must or block in biases]
+        if not any(map(_needs_field, blocks)):
+            return []
+        biases = [block for block in self.structure.soft if isinstance(block, Tables) and len(block.shape) == 1]
+        return [block for block in blocks if _needs_field(block) or block in biases]
 
     @cached_property
     def inner(self) -> list[Tables]:
@@ -209,6 +210,10 @@ class Sweeper:
         work = sweeps * _TILE * (len(links[1]) + 4 * layout.columns) * len(order) // layout.discrete
         cuts = spans(state.lanes, _TILE * (1 + _TASK // work))
         parallel_map(lambda lanes: gibbs.sweep(*arguments, lanes.start, lanes.stop), cuts)
+
+
+def _needs_field(block: Block) -> bool:
+    return block.gain is not None if isinstance(block, Tables) else not block.within or block.left.real
 
 
 def random_state(layout: Layout, lanes: int, key: Key) -> State:

@@ -43,6 +43,8 @@ def gram(first: np.ndarray, rows: np.ndarray, values: np.ndarray, out: np.ndarra
     """
     for c in range(len(first) - 1):
         for p in range(first[c], first[c + 1]):
+            if not begin <= rows[p] < end:
+                continue
             target, value = out[rows[p]], values[p]
-            for q in range(np.uint64(p), np.uint64(first[c + 1] if begin <= rows[p] < end else p)):
+            for q in range(np.uint64(p), np.uint64(first[c + 1])):
                 target[np.uint64(rows[q])] += value * values[q]

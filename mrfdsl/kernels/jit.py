@@ -21,9 +21,7 @@ def compiled(function: Callable[..., Any], fast: bool = True) -> Any:
 
     This imports Numba, so import a module of such functions with `lazy`.
     """
-    import scipy.linalg  # noqa: F401  (Numba multiplies matrices with its BLAS)
-
-    ONE_BLAS_THREAD.hold()
+    ONE_BLAS_THREAD.load_scipy()  # Numba multiplies matrices with it
     dispatcher = numba.njit(nogil=True, fastmath=fast and _FAST_MATH, error_model="numpy")(function)
     with suppress(RuntimeError):
         dispatcher.enable_caching()

@@ -36,12 +36,13 @@ def sum_rows(
     of every four rows, and those are picked: the method of the Four Russians.
     """
     rows, depth, zero = len(first) - 1, dense.shape[1 if dense_turned else 0], splat(np.float32(0))
-    matrix = source, step, _ = dense.ravel(), dense.shape[1], dense_turned
+    source, step = dense.ravel(), dense.shape[1]
+    matrix = source, step, dense_turned
     choices, plain = 16 * -(-depth // 4) if grouped else depth, not (dense_turned or grouped)
     span = WIDTH * (1 if out_turned else max(_PANEL // (WIDTH * choices + 1), 1))
     panel, strip = padded(dense, choices, span).ravel(), padded(dense, _STRIP, WIDTH).ravel()
     strip[:] = 0
-    if plain and not out_turned and end - begin <= _HALF:  # then a row takes one cache line, not two
+    if plain and not out_turned and 0 < end - begin <= _HALF:  # then a row takes one cache line, not two
         for k in range(depth):
             store(panel, k * _HALF, peek(source, begin + k * step))
         for r in range(rows):
@@ -66,8 +67,9 @@ def sum_rows(
         tiles, rest = divmod(right - left, WIDTH)
         for r in range(0 if out_turned else rows):
             p, q, at, tile = first[r], first[r + 1], r * stride + left, start
-            for ahead in range(0, right - left if r + 2 < rows and first[r + 2] < first[r + 3] else 0, WIDTH):
-                fetch(target, at + 2 * stride + ahead)
+            if r + 2 < rows and first[r + 2] < first[r + 3]:  # the processor cannot foresee which rows are skipped
+                for column in range(left, right, WIDTH):
+                    fetch(target, (r + 2) * stride + column)
             if add and p == q:
                 continue
             for _ in range(tiles):
@@ -115,7 +117,10 @@ def _copy_tile(matrix: Any, top: int, height: int, left: int, width: int, tile: 
 
 @inlined
 def _group_tile(matrix: Any, depth: int, left: int, width: int, strip: Any, tile: Any, at: int) -> None:
-    """Write 16 sums for every four rows, by way of `strip`. Bit k of a sum's number tells whether it has row k."""
+    """Write 16 sums for every four rows, by way of `strip`. Bit k of a sum's number tells whether it has row k.
+
+    A sum with a row past the last holds anything, and is never picked.
+    """
     for top in range(0, depth, _STRIP):
         height = min(_STRIP, depth - top)
         _copy_tile(matrix, top, height, left, width, strip, 0)

@@ -51,9 +51,10 @@ def lower(tables: np.ndarray, out: np.ndarray, peak: np.ndarray, depth: np.ndarr
     for t in range(len(tables)):
         for i in range(0, cells, WIDTH):
             store(out, t * cells + i, peek(tables, t * cells + i) - peak[t])
-    for i in range(0, tables.size if scaled else 0, WIDTH):
-        own = load(out, i)
-        store(out, i, select(nothing < own, exp(own), select(own == nothing, 0.0, own)))  # NaN stays NaN
+    if scaled:
+        for i in range(0, tables.size, WIDTH):
+            own = load(out, i)
+            store(out, i, select(nothing < own, exp(own), select(own == nothing, 0.0, own)))  # NaN stays NaN
 
 
 @inlined

@@ -57,7 +57,7 @@ class Deflated:
     @staticmethod
     def of(differences: sparse.csr_array, scale: np.ndarray, ridge: np.ndarray) -> Deflated | None:
         """The inverse of DᵀD + ridge + floor / scale². None if the draws tell nothing."""
-        ONE_BLAS_THREAD.hold()
+        ONE_BLAS_THREAD.load_scipy()
         scaled = (differences.data * scale[differences.indices]).astype(scale.dtype)
         rows = sparse.csr_array((scaled, differences.indices, differences.indptr), differences.shape)
         if not 0 < (floor := _NOISE * float(rows.data @ rows.data) / rows.shape[0]) < np.inf:

@@ -227,16 +227,15 @@ def scaled(problem: Problem, dtype: type, usable: np.ndarray | None = None) -> C
     """Centred, with each parameter scaled by (n Var f + 2λ)^-½."""
     first = problem.batches[0]
     rates, curvature = Rates.of(first), problem.penalty.curvature(problem.size, dtype)
-    batches = problem.batches if problem.conditional else [first]
-    for some in batched(batches, 2 * thread_count(), strict=False):
-        for variances in parallel_map(lambda batch: _variances(batch, rates, problem, dtype), some):
+    for some in batched(problem.batches if problem.conditional else [first], thread_count(), strict=False):
+        for variances in parallel_map(lambda batch: _variances(batch, rates, problem, np.dtype(dtype)), some):
             curvature += variances
     curvature[curvature <= 0] = 1
     scale = curvature ** dtype(-_OVERLAPPING_POWER) if problem.conditional else 1 / np.sqrt(curvature)
     return Centred(Biases(first.structure, usable), np.concatenate([rates.shares, rates.means]), scale)
 
 
-def _variances(batch: Batch, rates: Rates, problem: Problem, dtype: type) -> np.ndarray:
+def _variances(batch: Batch, rates: Rates, problem: Problem, dtype: np.dtype) -> np.ndarray:
     layout, curvature = batch.structure.layout, np.zeros(problem.size, dtype)
     state, weight = rates.state(layout), np.full((1, 1), problem.total)
     if problem.conditional:

@@ -67,6 +67,13 @@ def test_a_large_transpose(dtype):
     assert (transposed(array) == array.T).all()
 
 
+def ungrouped(first, picked, shape):
+    matrix = np.zeros((shape[0], shape[1] + 3), bool)
+    for row, group, subset in zip(np.arange(shape[0]).repeat(np.diff(first)), *divmod(picked, 16), strict=True):
+        matrix[row, 4 * group : 4 * group + 4] = subset >> np.arange(4) & 1
+    return matrix
+
+
 @pytest.mark.parametrize("by_lane", [False, True])
 @pytest.mark.parametrize("only", [-1, 1])
 @pytest.mark.parametrize("shape", [(1, 1), (5, 33), (64, 32), (70, 100)])
@@ -79,3 +86,5 @@ def test_the_lists_are_the_ones_of_the_indicators(shape, only, by_lane):
     first, picked, _ = listing.active(codes, np.cumsum([0, *map(len, marked)]), only, by_lane, np.inf)
     expected = sparse.csr_array(ones.T if by_lane else ones)
     assert (first.tolist(), picked.tolist()) == (expected.indptr.tolist(), expected.indices.tolist())
+    first, picked, _ = listing.active(codes, np.cumsum([0, *map(len, marked)]), only, by_lane, -1.0)
+    assert (ungrouped(first, picked, expected.shape) == np.pad(expected.toarray(), [(0, 0), (0, 3)])).all()

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -73,3 +76,16 @@ def test_dense_inputs_are_thinned_to_the_limit(sentences, monkeypatch):
     monkeypatch.setattr(deflation, "_MOST_ENTRIES", 500)
     assert model.fit(sentences, errors=False).objective == pytest.approx(whole.objective, abs=1e-6)
     assert sizes[1] < sizes[0] / 2
+
+
+def test_scipys_blas_keeps_to_one_thread_when_this_is_the_first_to_load_it():
+    script = """
+import sys, numpy as np, scipy.sparse, threadpoolctl
+from mrfdsl.learners.deflation import Deflated
+from mrfdsl.resources import limits
+assert "scipy.linalg" not in sys.modules
+with limits():
+    Deflated.of(scipy.sparse.csr_array(np.eye(3)), np.ones(3), np.ones(3))
+    assert {own["num_threads"] for own in threadpoolctl.threadpool_info() if own["user_api"] == "blas"} <= {1}
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
