@@ -34,9 +34,9 @@ class Stack:
 
     @cached_property
     def flat(self) -> tuple[np.ndarray, np.ndarray]:
-        """The logs and the weights, `[table, cell]`."""
-        logs = np.ascontiguousarray(self.tables, float).reshape(len(self.tables), -1)
-        return logs, np.exp(logs - _peak(logs, 1))
+        """The logs and the weights, `[cell, table]`."""
+        logs = np.ascontiguousarray(self.tables.reshape(len(self.tables), -1).T, float)
+        return logs, np.exp(logs - _peak(logs, 0))
 
     @cached_property
     def walk(self) -> tuple[np.ndarray, np.ndarray]:
@@ -72,7 +72,7 @@ class Messages:
     def beliefs(self, field: np.ndarray) -> np.ndarray:
         """Each factor's table plus all that its variables tell it, as `[*shape, lane, factor]`, not normalised."""
         shape, rows = self.stack.shape, self.stack.rows
-        total = self.stack.flat[0].T.take(self.which, 1).reshape(*shape, -1)
+        total = self.stack.flat[0].take(self.which, 1).reshape(*shape, -1)
         for place, levels in enumerate(shape):
             said = self.messages[rows[place] : rows[place + 1]]
             cavity = field.take(self.homes[place] + np.arange(levels)[:, None]) - np.where(said > -np.inf, said, 0)

@@ -32,11 +32,43 @@ def _peak(rows: Any, begin: int, end: int) -> Any:
 
 
 @inlined
-def _eliminate(tables: Any, starts: Any, heard: Any, cells: Any, others: Any, way: int, shift: Any) -> Any:
+def _weigh(logs: Any, begin: int, end: int, weights: Any) -> None:
+    """Lower some rows by their peak, and write their weights."""
+    top = _peak(logs, begin, end)
+    for row in range(begin, end):
+        store(logs, row * WIDTH, load(logs, row * WIDTH) - top)
+    if end - begin == 2:  # one of the two is the peak, so one exponential serves
+        lesser = _weight(load(logs, begin * WIDTH) + load(logs, (begin + 1) * WIDTH))
+        for row in range(begin, end):
+            store(weights, row * WIDTH, select(load(logs, row * WIDTH) == 0.0, 1.0, lesser))
+    else:
+        for row in range(begin, end):
+            store(weights, row * WIDTH, _weight(load(logs, row * WIDTH)))
+
+
+@inlined
+def _collect(logits: Any, homes: Any, out: Any) -> None:
+    """A `gather` of float64 is slower, since it takes each place out of a vector."""
+    for lane in range(len(homes)):
+        out[lane] = logits[np.uint32(homes[lane])]
+
+
+@inlined
+def _entries(tables: Any, cell: Any, reading: Any) -> Any:
+    """One cell of the table of each lane."""
+    which, first, consecutive = reading
+    at = np.int64(cell) * tables.shape[1]
+    if tables.shape[1] == 1:
+        return splat(tables[cell, 0])
+    return load(tables, at + first) if consecutive else gather(tables, at, which)
+
+
+@inlined
+def _eliminate(tables: Any, reading: Any, heard: Any, cells: Any, others: Any, way: int, shift: Any) -> Any:
     """Over some `cells`, join each with its `others` among the rows `heard`, and sum or maximise."""
     total = splat(-np.inf if way == _MAXIMUM else 0.0)
     for k in range(len(cells)):
-        term = splat(tables[0, cells[k]]) if len(tables) == 1 else gather(tables, cells[k], starts)
+        term = _entries(tables, cells[k], reading)
         for other in range(others.shape[1]):
             said = load(heard, others[k, other] * WIDTH)
             term = term * said if way == _WEIGHTS else term + said
@@ -63,41 +95,42 @@ def update(
 ) -> float:
     """Move towards m(x_i) = ln Σ exp(table + Σ_{j≠i} cavity(x_j)), and tell how far off that was.
 
-    A column reads the table `logs[which[column]]`, of which `weights` is the exponential, rescaled. Place p has the
+    A column reads the table `logs[:, which[column]]`, of which `weights` is the exponential, rescaled. Place p has the
     rows from `rows[p]`. `cells[p]` lists a table's cells by their level there, and `others[p]` their other rows.
     """
     columns, zero = messages.shape[1], splat(0.0)
-    cavities, shares, fresh = np.empty((3, len(messages) * WIDTH))
-    worst = zero
+    cavities, shares, fresh = np.zeros((3, len(messages) * WIDTH))
+    worst = unit = zero
     for column in range(0, columns, WIDTH):
         count = min(WIDTH, columns - column)
         real = lane_numbers() < count
-        starts = select(real, peek(which, column), which[column]) * logs.shape[1]
+        numbers = select(real, peek(which, column), which[column])
+        reading = numbers, which[column], bits(numbers == lane_numbers() + which[column]) == 2**WIDTH - 1
         for p in range(len(homes)):
-            home = select(real, peek(homes, p * columns + column), homes[p, column])
+            for row in range(rows[p], rows[p + 1]):
+                _collect(field[row - rows[p] :], homes[p, column : column + count], cavities[row * WIDTH :])
+        for p in range(len(homes)):
             for row in range(rows[p], rows[p + 1]):
                 # A state that this factor rules out may stay ruled out.
                 old = select(real, peek(messages, row * columns + column), zero)
-                store(cavities, row * WIDTH, gather(field, row - rows[p], home) - select(old == -np.inf, zero, old))
-            top = _peak(cavities, rows[p], rows[p + 1])
-            for row in range(rows[p], rows[p + 1]):
-                cavity = load(cavities, row * WIDTH) - top
-                store(cavities, row * WIDTH, cavity)
-                store(shares, row * WIDTH, _weight(cavity))
+                store(cavities, row * WIDTH, load(cavities, row * WIDTH) - select(old == -np.inf, zero, old))
+            _weigh(cavities, rows[p], rows[p + 1], shares)
         for p in range(len(homes)):
             levels, by_logs = rows[p + 1] - rows[p], maximise
-            each = logs.shape[1] // levels
+            each = len(logs) // levels
             for a in range(0 if maximise else levels):
                 own = slice(a * each, (a + 1) * each)
-                total = _eliminate(weights, starts, shares, cells[p, own], others[p, own], _WEIGHTS, zero)
+                total = _eliminate(weights, reading, shares, cells[p, own], others[p, own], _WEIGHTS, zero)
                 by_logs |= bits(total < _LEAST_SUM) != 0
-                store(fresh, a * WIDTH, log(total))
+                if a == 0:  # only differences count, which spares one logarithm
+                    unit = (zero + 1.0) / maximum(total, zero + _LEAST_SUM)
+                store(fresh, a * WIDTH, log(total * unit) if a else zero)
             for a in range(levels if by_logs else 0):
                 own = slice(a * each, (a + 1) * each)
-                top = _eliminate(logs, starts, cavities, cells[p, own], others[p, own], _MAXIMUM, zero)
+                top = _eliminate(logs, reading, cavities, cells[p, own], others[p, own], _MAXIMUM, zero)
                 if not maximise:
                     shift = maximum(top, splat(_LOWEST))
-                    total = _eliminate(logs, starts, cavities, cells[p, own], others[p, own], _SHIFTED, shift)
+                    total = _eliminate(logs, reading, cavities, cells[p, own], others[p, own], _SHIFTED, shift)
                     top = top + log(maximum(total, zero + 1.0))
                 store(fresh, a * WIDTH, top)
             top = _peak(fresh, 0, levels)
