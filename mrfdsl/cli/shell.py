@@ -173,7 +173,7 @@ def _(version: Annotated[bool, typer.Option("--version", callback=_version, help
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # imports make many objects and next to no garbage
+    gc.set_threshold(400_000)  # imports make many objects and next to no garbage
     atexit.register(gc.freeze)  # nor need the collector go through them all again at the end
     try:
         try:
