@@ -261,7 +261,7 @@ def few_labels():
 @benchmark
 def other_corpus():
     """Data that nothing was tuned on."""
-    if "MASC" not in os.environ:
+    if "MASC" not in os.environ or not any(Path(os.environ["MASC"]).glob("*/*.txt")):
         raise Unavailable("the variable MASC does not name the folder masc_tagged of NLTK's corpora")
     _race_on_one_file("Part-of-speech training on MASC", _masc(Path(os.environ["MASC"])))
 
